@@ -1,0 +1,1 @@
+"""The one intermediate form: a graph of torch operations, synapses and neurons."""
