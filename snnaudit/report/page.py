@@ -1,0 +1,48 @@
+"""Self-contained HTML pages: one base template, one style sheet, and no script."""
+
+import base64
+import hashlib
+import inspect
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+from snnaudit.report import wording
+from snnaudit.text import printable
+
+TEMPLATES = Path(__file__).parent / "templates"
+
+
+def render_page(template: Path, **context: object) -> str:
+    """Render a template that extends "base.html". Every value is escaped."""
+    style = (TEMPLATES / "style.css").read_text(encoding="utf-8")
+    digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
+    page = _environment().from_string(template.read_text(encoding="utf-8"))
+    html = page.render(context, style=Markup(style), style_digest=Markup(digest))
+    return printable(html) + "\n"
+
+
+def render_part(name: str, **context: object) -> Markup:
+    return Markup(_environment().get_template(name).render(context).strip())
+
+
+def macro(name: str) -> Callable[..., Markup]:
+    return getattr(_environment().get_template("plots.html").module, name)
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=FileSystemLoader(TEMPLATES),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.globals["SYMBOLS"] = wording.SYMBOLS
+    environment.filters.update(inspect.getmembers(wording, inspect.isfunction))
+    return environment
