@@ -1,0 +1,26 @@
+"""Each framework's neuron modules, restated as calls of `Neuron`. No framework is imported."""
+
+from collections.abc import Iterator
+
+from torch import nn
+
+from snnaudit.network.frameworks import handwritten, norse, sinabs, snntorch, spikingjelly
+from snnaudit.network.frameworks.adapter import Adapter, lineage
+from snnaudit.network.frameworks.copying import clone
+
+__all__ = ["Adapter", "adapt", "adapters", "clone", "lineage"]
+
+
+def adapt(module: nn.Module) -> Adapter | None:
+    """Return a replacement for the module's `forward`, or None if none would be exact."""
+    for framework in (handwritten, snntorch, spikingjelly, norse, sinabs):
+        if adapter := framework.adapt(module):
+            return adapter
+    return None
+
+
+def adapters(network: nn.Module) -> Iterator[tuple[str, Adapter]]:
+    """The name and adapter of every neuron layer that has one."""
+    for name, module in network.named_modules():
+        if adapter := adapt(module):
+            yield name, adapter
