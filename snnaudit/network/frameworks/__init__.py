@@ -4,16 +4,16 @@ from collections.abc import Iterator
 
 from torch import nn
 
-from snnaudit.network.frameworks import handwritten, norse, sinabs, snntorch, spikingjelly
-from snnaudit.network.frameworks.adapter import Adapter, lineage
+from snnaudit.network.frameworks import handwritten, norse, own, sinabs, snntorch, spikingjelly
+from snnaudit.network.frameworks.adapter import Adapter, Forward, lineage
 from snnaudit.network.frameworks.copying import clone
 
-__all__ = ["Adapter", "adapt", "adapters", "clone", "lineage"]
+__all__ = ["Adapter", "Forward", "adapt", "adapters", "clone", "lineage", "reset"]
 
 
 def adapt(module: nn.Module) -> Adapter | None:
     """Return a replacement for the module's `forward`, or None if none would be exact."""
-    for framework in (handwritten, snntorch, spikingjelly, norse, sinabs):
+    for framework in (own, handwritten, snntorch, spikingjelly, norse, sinabs):
         if adapter := framework.adapt(module):
             return adapter
     return None
@@ -24,3 +24,9 @@ def adapters(network: nn.Module) -> Iterator[tuple[str, Adapter]]:
     for name, module in network.named_modules():
         if adapter := adapt(module):
             yield name, adapter
+
+
+def reset(module: nn.Module) -> None:
+    """Forget the state that this module, not counting its children, kept from earlier calls."""
+    for framework in (snntorch, spikingjelly, sinabs):
+        framework.reset(module)

@@ -1,12 +1,14 @@
 """What the frameworks' adapters share."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Literal
 
 import torch
 from torch import Tensor
 
 from snnaudit.network.neuron import Constant, Dynamics
+
+Forward = Callable[..., Any]
 
 # A subclass that defines only these still computes what its framework's class does.
 _HARMLESS = {"__init__", "__repr__", "__str__", "extra_repr", "supported_backends"}

@@ -1,6 +1,7 @@
 """Copies of networks that `copy.deepcopy` alone refuses or gets wrong."""
 
 import copy
+from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from torch import Tensor, nn
@@ -23,14 +24,15 @@ class _Detaching(TorchFunctionMode):
         return func(*args, **(kwargs or {}))
 
 
-def clone(network: Network) -> Network:
+def clone(network: Network, copies: Mapping[int, Any] | None = None) -> Network:
+    """A deep copy. `copies` holds, by `id`, what to use for some of the network's objects."""
     # Sinabs copies a layer by constructing a new one, which loses hooks and fails on recurrence.
     layers = [
         layer
         for layer in network.modules()
         if "sinabs.layers.stateful_layer.StatefulLayer" in lineage(layer)
     ]
-    memo: dict[int, Any] = {id(layer): object.__new__(type(layer)) for layer in layers}
+    memo = {**(copies or {}), **{id(layer): object.__new__(type(layer)) for layer in layers}}
     with _Detaching():
         for layer in layers:
             vars(memo[id(layer)]).update(copy.deepcopy(vars(layer), memo))

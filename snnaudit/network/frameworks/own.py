@@ -1,16 +1,20 @@
-"""snnaudit's own neuron modules."""
+"""snnaudit's own neuron modules: all steps at once, and no state between calls."""
 
-from functools import partial
+from torch import Tensor, nn
 
-from torch import nn
-
-from snnaudit.network.frameworks import Forward
+from snnaudit.network.frameworks.adapter import Adapter
 from snnaudit.network.neuron import NeuronLayer
 
 
-def adapt(module: nn.Module) -> Forward | None:
-    return partial(NeuronLayer.forward, module) if isinstance(module, NeuronLayer) else None
+class Own(Adapter):
+    framework = "snnaudit"
+
+    def steps(self, x: Tensor) -> int:
+        return self.module.steps
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return NeuronLayer.forward(self.module, x)
 
 
-def reset(module: nn.Module) -> None:
-    """They keep no state between calls."""
+def adapt(module: nn.Module) -> Adapter | None:
+    return Own(module, module.dynamics()) if isinstance(module, NeuronLayer) else None

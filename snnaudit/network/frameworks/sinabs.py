@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from snnaudit.network.frameworks.adapter import Adapter, carried, constant, stock_class
+from snnaudit.network.frameworks.adapter import Adapter, carried, constant, lineage, stock_class
 from snnaudit.network.neuron import Dynamics, Neuron
 
 _FIRING: dict[str, Any] = {"MultiSpike": "floor", "MaxSpike": "floor", "SingleSpike": ">="}
@@ -96,3 +96,10 @@ def _rules(module: Any) -> dict[str, Any] | None:
 def _stock_name(rule: Any) -> str:
     kind = rule if isinstance(rule, type) else type(rule)
     return kind.__name__ if kind.__module__.startswith("sinabs.") else ""
+
+
+def reset(module: Any) -> None:
+    # `reset_states` would keep the old batch size.
+    if "sinabs.layers.stateful_layer.StatefulLayer" in lineage(module):
+        for name, _ in list(module.named_buffers(recurse=False)):
+            setattr(module, name, torch.zeros(0))

@@ -5,7 +5,14 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
-from snnaudit.network.frameworks.adapter import Adapter, carried, comparison, constant, stock_class
+from snnaudit.network.frameworks.adapter import (
+    Adapter,
+    carried,
+    comparison,
+    constant,
+    lineage,
+    stock_class,
+)
 from snnaudit.network.neuron import Dynamics, Neuron
 
 RESETS = ("subtract", "zero", "none")
@@ -96,3 +103,13 @@ def _timing(module: Any, kind: str, reset: str) -> Literal["now", "before_leak",
     else:
         before = reset == "subtract"
     return "before_leak" if before else "after_input"
+
+
+def reset(module: Any) -> None:
+    if "snntorch._neurons.neurons.SpikingNeuron" not in lineage(module):
+        return
+    for name in ("spk", "syn", "syn_exc", "syn_inh", "mem"):
+        if isinstance(getattr(module, name, None), Tensor):
+            # Up to 0.7, fresh state is a tensor of a class of its own.
+            fresh = torch.zeros(0) if name in module._buffers else module.init_leaky()
+            setattr(module, name, fresh)

@@ -6,7 +6,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from snnaudit.network.frameworks.adapter import Adapter, carried, comparison, constant, stock_class
+from snnaudit.network.frameworks.adapter import (
+    Adapter,
+    carried,
+    comparison,
+    constant,
+    lineage,
+    stock_class,
+)
 from snnaudit.network.neuron import Dynamics, Neuron
 
 
@@ -62,3 +69,8 @@ def adapt(module: Any) -> Adapter | None:
         initial=rest,
     )
     return SpikingJelly(module, dynamics)
+
+
+def reset(module: Any) -> None:
+    if any(name.startswith("spikingjelly.") and "MemoryModule" in name for name in lineage(module)):
+        module.reset()
