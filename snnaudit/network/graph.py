@@ -1,7 +1,7 @@
 """The graph: nodes that know their layer, their axes and whether they hold spikes."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -48,22 +48,40 @@ class Node:
     """None in a batch of one."""
     time: Axis | None = None
     step: int | None = None
-    """In a loop that feedback keeps unrolled, the time step."""
+    """In a time loop that is not rolled, such as one with feedback, the step."""
     spikes: Spikes | None = None
 
     @property
     def inputs(self) -> list["Node"]:
-        found: list[Node] = []
-        map_leaves((self.args, self.kwargs), Node, found.append)
-        return found
+        return leaves((self.args, self.kwargs), Node)
+
+    @property
+    def name(self) -> str:
+        return name_of(self.op)
+
+    def call(self, value_of: Callable[["Node"], Any]) -> Any:
+        args, kwargs = map_leaves((self.args, self.kwargs), Node, value_of)
+        return self.op(*args, **kwargs)
+
+    def then(self, op: Callable[..., Any], shape: Sequence[int] | None = None) -> "Node":
+        """A new node of the same layer that applies `op` to this one."""
+        shape = self.shape if shape is None else tuple(shape)
+        return Node(op, (self,), layer=self.layer, shape=shape, dtype=self.dtype)
 
     def become(self, op: Callable[..., Any], *args: Any) -> None:
         """Compute this node's value another way; its users are untouched."""
         self.op, self.args, self.kwargs = op, args, {}
 
     def __repr__(self) -> str:
-        name = getattr(self.op, "__name__", type(self.op).__name__)
-        return f"<{name} {self.layer} {list(self.shape)}>"
+        return f"<{self.name} {self.layer} {list(self.shape)}>"
+
+
+def name_of(op: Any) -> str:
+    """One name for the forms of an operation: "add" for torch.add, Tensor.add and `+`."""
+    name = getattr(op, "__name__", type(op).__name__)
+    if name == "__get__":
+        return str(op.__self__.__name__)
+    return name[2:-2] if name.startswith("__") else name
 
 
 def map_leaves(tree: Any, kind: Any, change: Callable[[Any], Any]) -> Any:
@@ -74,8 +92,21 @@ def map_leaves(tree: Any, kind: Any, change: Callable[[Any], Any]) -> Any:
         return {key: map_leaves(item, kind, change) for key, item in tree.items()}
     if isinstance(tree, list | tuple):
         items = [map_leaves(item, kind, change) for item in tree]
-        return items if isinstance(tree, list) else tuple(items)
+        if isinstance(tree, list):
+            return items
+        return type(tree)(*items) if hasattr(tree, "_fields") else tuple(items)
     return tree
+
+
+def leaves(tree: Any, kind: Any) -> list[Any]:
+    """The leaves of type `kind` in nested arguments, in order."""
+    if isinstance(tree, kind):
+        return [tree]
+    if isinstance(tree, dict):
+        tree = list(tree.values())
+    if isinstance(tree, list | tuple):
+        return [leaf for item in tree for leaf in leaves(item, kind)]
+    return []
 
 
 @dataclass(eq=False)
@@ -88,6 +119,8 @@ class Graph:
     input: Node
     outputs: dict[str, Node]
     timesteps: int = 1
+    unreached: tuple[str, ...] = ()
+    """Layers whose neurons are hand-written or inside a BlackBox, so that no chip can take them."""
 
     @property
     def batch_size(self) -> int:

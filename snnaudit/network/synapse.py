@@ -2,9 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.overrides import handle_torch_function, has_torch_function_unary
+
+from snnaudit.network.graph import map_leaves
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +45,12 @@ class Synapse:
 
 class BlackBox(nn.Module):
     """A model that can only be run, such as an ONNX file. Capture keeps it as one node."""
+
+    def __call__(self, x: Tensor) -> Any:
+        if has_torch_function_unary(x):
+            return handle_torch_function(self, (x,), x)
+        # Its weights stay in float32 whatever the precision of the graph around it.
+        return map_leaves(super().__call__(x.float()), Tensor, lambda out: out.to(x.dtype))
 
     def with_weights(self, change: Callable[[Tensor], Tensor]) -> "BlackBox":
         """Return a copy in which `change` has been applied to each layer's weight tensor."""

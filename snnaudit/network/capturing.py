@@ -1,0 +1,88 @@
+"""Turn a module into a graph, and prove that the graph is that module."""
+
+from dataclasses import replace
+from functools import cache
+
+import torch
+from torch import Tensor, nn
+
+from snnaudit.errors import SnnauditError
+from snnaudit.network import ops
+from snnaudit.network.axes import find_axes
+from snnaudit.network.graph import Axis, Graph
+from snnaudit.network.neuron import Neuron
+from snnaudit.network.passes import optimise
+from snnaudit.network.precision import convert
+from snnaudit.network.runner import run
+from snnaudit.network.spikes import find_spikes, find_unreached
+from snnaudit.network.tracing import TAP, record, run_original
+
+
+def capture(module: nn.Module, images: Tensor, *, dtype: torch.dtype = torch.float32) -> Graph:
+    """The optimised graph of `module`, for batches shaped like `images`. `module` is left alone.
+
+    If one image's result could depend on the others, the graph takes one image at a time
+    instead: read `batch_size`. The images should be real ones, which make every layer fire.
+    """
+    graph, recorded_scores = record(module, images)
+    find_axes(graph)
+    if not _knows_each_image(graph):
+        return capture(module, images[:1], dtype=dtype)
+    optimise(graph)
+
+    # Other pixels show what the recording wrongly took for a constant. Half of the images are
+    # only moved, which shows whether their neighbours matter.
+    kept = len(images) // 2
+    probe = torch.cat([images[kept:].flip(-1).roll(1, -2) * 0.9, images[:kept]]).double()
+    scores = _check_against_original(graph, module, probe)
+    if kept and not graph.find(ops.Draw) and not _same(scores[-kept:], recorded_scores[:kept]):
+        return capture(module, images[:1], dtype=dtype)
+
+    graph.outputs = {"scores": graph.outputs["scores"]}
+    _drop_unread_state(graph)
+    graph.unreached = find_unreached(graph)
+    convert(graph, dtype)
+    find_spikes(graph)
+    return graph
+
+
+def _knows_each_image(graph: Graph) -> bool:
+    if graph.batch_size == 1:
+        return True
+    scores = graph.outputs["scores"]
+    needed = replace(graph, outputs={"scores": scores}).nodes
+    return scores.batch == Axis(0, graph.batch_size) and all(node.batch for node in needed)
+
+
+def _check_against_original(graph: Graph, module: nn.Module, probe: Tensor) -> Tensor:
+    seeds = range(len(probe))
+    ours = {node.op.key: node.op for node in graph.nodes if isinstance(node.op, ops.Draw)}
+    expected = run_original(module, probe, lambda draw: ours.get(draw.key, draw)(seeds))
+    with torch.no_grad():
+        found = run(graph, probe, seeds)
+    if not expected["scores"].isfinite().all():
+        raise SnnauditError("The model's scores are NaN or infinite. Check its weights.")
+    for name, values in expected.items():
+        if name in found and not _same(found[name], values):
+            what = f"the spikes of '{name[len(TAP) :]}'" if name != "scores" else "the scores"
+            raise SnnauditError(
+                f"snnaudit's copy of the model differs from its own forward pass in {what}, "
+                "so it cannot be audited. Look for randomness or state that outlives a call; "
+                "if there is none, please report it."
+            )
+    return found["scores"]
+
+
+def _same(ours: Tensor, theirs: Tensor) -> bool:
+    # A fingerprint can be large, and one spike moves it by 1 or so.
+    relative = 1e-9 if ours.ndim else 1e-12
+    return ours.shape == theirs.shape and torch.allclose(ours, theirs, relative, 1e-7)
+
+
+def _drop_unread_state(graph: Graph) -> None:
+    spikes_only = cache(lambda neuron: replace(neuron, keeps_state=False))
+    users = graph.users()
+    for node in graph.find(Neuron):
+        in_a_loop = node.step is not None and graph.timesteps > 1
+        if not in_a_loop and all(user.op == ops.Pick(0) for user in users[node]):
+            node.op = spikes_only(node.op)

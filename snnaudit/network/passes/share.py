@@ -1,0 +1,34 @@
+"""Do each piece of work once: in a time loop, that covers all that does not change over time."""
+
+from collections.abc import Hashable
+
+from torch import Tensor
+
+from snnaudit.network.canonical import frozen
+from snnaudit.network.graph import Graph, Node, map_leaves
+from snnaudit.network.neuron import Neuron
+
+
+def share_repeats(graph: Graph) -> None:
+    first: dict[Hashable, Node] = {}
+    same: dict[Node, Node] = {}
+    for node in graph.nodes:
+        arguments = (node.args, node.kwargs)
+        node.args, node.kwargs = map_leaves(arguments, Node, lambda old: same.get(old, old))
+        if isinstance(node.op, Neuron):
+            continue
+        key = frozen([node.op, node.args, node.kwargs])
+        twin = _without_zero(node) or first.setdefault(key, node)
+        if twin is not node:
+            same[node] = twin
+    graph.substitute(same)
+
+
+def _without_zero(node: Node) -> Node | None:
+    """The x of 0 + x, which is how a running sum starts."""
+    if node.name not in ("add", "radd") or node.kwargs or len(node.inputs) != 1:
+        return None
+    (source,) = node.inputs
+    other = next(argument for argument in node.args if argument is not source)
+    is_zero = not (other.any() if isinstance(other, Tensor) else other)
+    return source if is_zero and (source.shape, source.dtype) == (node.shape, node.dtype) else None

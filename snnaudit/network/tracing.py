@@ -1,0 +1,123 @@
+"""Run a private float64 copy of a module, either as it is or under the recorder."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from snnaudit.errors import SnnauditError
+from snnaudit.network import frameworks, ops
+from snnaudit.network.graph import Graph, Node, leaves
+from snnaudit.network.neuron import Neuron
+from snnaudit.network.precision import Float64, float64_copy
+from snnaudit.network.recorder import Recorder
+from snnaudit.network.synapse import BlackBox
+
+TAP = "tap:"
+"""Starts the name of an output that is the fingerprint of one call of a neuron module."""
+
+
+def fingerprint(spikes: Tensor) -> Tensor:
+    """A sum in which each place has its own weight, so that a lost or moved spike shows."""
+    weights = 1 + torch.arange(spikes.numel(), dtype=torch.float64) * 0.6180339887 % 1
+    return spikes.flatten().double() @ weights
+
+
+def record(module: nn.Module, images: Tensor) -> tuple[Graph, Tensor]:
+    """The graph of one pass exactly as it ran, with its taps, and that pass's scores."""
+    images = images.to("cpu", torch.float64, copy=True)
+    recorder = Recorder(images)
+    model = float64_copy(module)
+    taps: dict[str, Any] = {}
+
+    def tap(name: str, spikes: Tensor) -> None:
+        with torch._C.DisableTorchFunction():
+            taps[name] = recorder.value_of(spikes)
+
+    def enter(layer: str, *_: Any) -> None:
+        recorder.layers.append(layer)
+
+    def leave(*_: Any) -> None:
+        recorder.layers.pop()
+
+    for layer, part in _parts(model):
+        part.register_forward_pre_hook(partial(enter, layer))
+        part.register_forward_hook(leave)
+    for neuron, forward in _tap_neurons(model, tap):
+        neuron.forward = forward
+    scores = _forward(model, images, recorder)
+
+    output = recorder.value_of(scores)
+    if not isinstance(output, Node):
+        raise SnnauditError("The model's output does not depend on the image. Check its forward.")
+    outputs = {name: n.then(fingerprint, ()) for name, n in taps.items() if isinstance(n, Node)}
+    graph = Graph(recorder.input, {"scores": output, **outputs})
+    graph.timesteps = _count_steps(graph)
+    return graph, scores
+
+
+def run_original(
+    module: nn.Module, images: Tensor, draws: Callable[[ops.Draw], Tensor]
+) -> dict[str, Tensor]:
+    """The module's own forward pass, with outputs named as in `record`."""
+    model = float64_copy(module)
+    outputs: dict[str, Tensor] = {}
+    _tap_neurons(model, lambda name, spikes: outputs.update({name: fingerprint(spikes)}))
+    scores = _forward(model, images.to("cpu", torch.float64, copy=True), Float64(draws))
+    return outputs | {"scores": scores}
+
+
+def _parts(model: nn.Module) -> Iterator[tuple[str, nn.Module]]:
+    """The modules that can take hooks, named as the user knows them."""
+    boxes = [part for part in model.modules() if isinstance(part, BlackBox)]
+    hidden = {part for box in boxes for part in box.modules()}
+    for path, part in model.named_modules():
+        if part not in hidden and not isinstance(part, torch.jit.ScriptModule):
+            yield "" if path == "wrapped" else path.removeprefix("wrapped."), part
+
+
+def _tap_neurons(
+    model: nn.Module, tap: Callable[[str, Tensor], None]
+) -> list[tuple[nn.Module, frameworks.Forward]]:
+    """Reset all state, show `tap` each known neuron's spikes, and list their replacements."""
+    calls: Counter[str] = Counter()
+
+    def hook(layer: str, _module: nn.Module, _inputs: Any, output: Any) -> None:
+        calls[layer] += 1
+        tap(f"{TAP}{layer}, call {calls[layer]}", leaves(output, Tensor)[0])
+
+    neurons: list[tuple[nn.Module, frameworks.Forward]] = []
+    with Float64().active():
+        for layer, part in _parts(model):
+            frameworks.reset(part)
+            if forward := frameworks.adapt(part):
+                part.register_forward_hook(partial(hook, layer))
+                neurons.append((part, forward))
+    return neurons
+
+
+def _forward(model: nn.Module, images: Tensor, mode: Float64) -> Tensor:
+    try:
+        with mode.active():
+            scores = model(images)
+    except SnnauditError:
+        raise
+    except Exception as error:
+        raise SnnauditError(
+            f"The model's forward pass fails on images of shape {list(images.shape)} "
+            f"({type(error).__name__}: {error}). Check the card's [input]."
+        ) from error
+    if not isinstance(scores, Tensor):
+        raise SnnauditError(f"The model returns a {type(scores).__name__}, not class scores.")
+    return scores
+
+
+def _count_steps(graph: Graph) -> int:
+    by_layer: Counter[str] = Counter()
+    for node in graph.nodes:
+        if isinstance(node.op, Neuron):
+            by_layer[node.layer] += node.op.steps
+    return Counter(by_layer.values()).most_common(1)[0][0] if by_layer else 1
