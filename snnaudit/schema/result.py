@@ -75,21 +75,21 @@ class Findings(Record):
 
     headline: str
     """One sentence to follow the verdict, with each chip's share of the synaptic operations."""
-    reasons: tuple[Reason, ...]
+    reasons: tuple[Reason, ...] = ()
     """Worst first: who is harmed, by how much, under what."""
-    next_steps: tuple[str, ...]
-    warnings: tuple[Notice, ...]
+    next_steps: tuple[str, ...] = ()
+    warnings: tuple[Notice, ...] = ()
     """To be shown beside the verdict, in every format."""
-    observations: tuple[Notice, ...]
+    observations: tuple[Notice, ...] = ()
     """What the evidence shows outside the gate."""
-    limits: tuple[str, ...]
+    limits: tuple[str, ...] = ()
     """What the audit does not cover."""
 
 
 class Provenance(Record):
     versions: dict[str, str]
     """Of snnaudit, Python and the libraries that shape the result."""
-    seeds: dict[str, int] = {}
+    seeds: dict[str, int] = Field(default_factory=dict)
     device: str | None = None
     command: str | None = None
     """Reproduces the audit."""

@@ -1,0 +1,26 @@
+"""From predictions to a verdict: counts, metrics, intervals, checks. Nothing here imports torch."""
+
+from snnaudit.fairness.activity import summarise_activity
+from snnaudit.fairness.baseline import Audit
+from snnaudit.fairness.intervals import gap_estimate
+from snnaudit.fairness.policy import load_policy, validate_policy
+from snnaudit.fairness.predictions import read_predictions, write_predictions
+from snnaudit.fairness.sizing import size_warning
+from snnaudit.fairness.stored import compare, load_audit, rejudge
+from snnaudit.fairness.verdict import judge, provenance
+
+__all__ = [
+    "Audit",
+    "compare",
+    "gap_estimate",
+    "judge",
+    "load_audit",
+    "load_policy",
+    "provenance",
+    "read_predictions",
+    "rejudge",
+    "size_warning",
+    "summarise_activity",
+    "validate_policy",
+    "write_predictions",
+]

@@ -1,0 +1,203 @@
+"""The verdict in plain sentences, written once for every format."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from snnaudit.fairness import notices, observations
+from snnaudit.fairness.prose import counted, listed, under
+from snnaudit.schema.measures import FLOAT, RunKey
+from snnaudit.schema.result import Check, Findings, Reason, Result, Verdict
+
+BLOCKING: tuple[Verdict, ...] = ("fail", "inconclusive")
+
+
+def write_findings(result: Result, baseline_runs: Sequence[RunKey]) -> Findings:
+    blocking = sorted((check for check in result.checks if check.outcome in BLOCKING), key=_rank)
+    return Findings(
+        headline=_headline(result, blocking),
+        reasons=tuple(_reasons(blocking) if blocking else _assurances(result)),
+        next_steps=tuple(dict.fromkeys(_next_steps(result, blocking))),
+        warnings=tuple(notices.warnings(result, baseline_runs)),
+        observations=tuple(observations.observe(result)),
+        limits=tuple(notices.limits(result)),
+    )
+
+
+def _rank(check: Check) -> tuple[bool, bool, float]:
+    """Failures first. A model that does not work outranks its gaps; then, the furthest out."""
+    failed = check.outcome == "fail"
+    upper = check.must_be == "at_most"
+    figure = (check.low if upper else check.high) if failed else check.value
+    excess = 0.0
+    if figure is not None and check.tolerance is not None:
+        excess = figure - check.tolerance if upper else check.tolerance - figure
+    urgent = check.kind == "above_chance" if failed else bool(check.obstacles)
+    return not failed, not urgent, -excess
+
+
+def _headline(result: Result, blocking: Sequence[Check]) -> str:
+    outcomes = [check.outcome for check in result.checks]
+    total = len(blocking) + outcomes.count("pass")
+    count = outcomes.count(result.verdict)
+    if result.verdict == "pass":
+        text = "The one check passed" if total == 1 else f"All {total} checks passed"
+    elif result.verdict == "fail":
+        text = f"{count} of {counted(total, 'check')} failed"
+        if harmed := blocking[0].harmed:
+            text += f", and the worst harm is to group {harmed}"
+    else:
+        text = f"No check failed, but the evidence leaves {count} of {total} unsettled"
+    aside = {"waived": "waived", "inherited": "still open from the baseline"}
+    counts = [f"{outcomes.count(key)} {words}" for key, words in aside.items() if key in outcomes]
+    if counts:
+        text += f" (not counting {listed(counts)})"
+
+    shares: dict[str, float] = {}
+    for one in result.deployments:
+        if one.chip_share is not None and one.neurons_reached:
+            shares[one.hardware] = min(one.chip_share, shares.get(one.hardware, 1))
+    if shares:
+        each = (f"{_share(share)} for {hardware}" for hardware, share in shares.items())
+        text += f"; synaptic operations on chip: {', '.join(each)}"
+    return f"{text}."
+
+
+def _share(share: float) -> str:
+    """Never round to all or nothing."""
+    if 0 < share < 0.01:
+        return "under 1%"
+    return "over 99%" if 0.99 < share < 1 else f"{share:.0%}"
+
+
+def _reasons(blocking: Sequence[Check]) -> Iterator[Reason]:
+    alike = defaultdict(list)
+    for check in blocking:
+        if check.tolerance is None:
+            alike[check.outcome, check.kind, check.run.hardware, None, None].append(check)
+        else:
+            key = (check.outcome, check.kind, check.run.dataset, check.attribute, check.metric)
+            alike[key].append(check)  # type: ignore[index]
+    for worst, *others in alike.values():
+        text = _told(worst)
+        if others and worst.tolerance is not None:
+            also = "also fails" if worst.outcome == "fail" else "is also unsettled"
+            text += f" This check {also} for {listed(_short(c.run, worst.run) for c in others)}."
+        ids = tuple(check.id for check in (worst, *others))
+        yield Reason(
+            outcome="fail" if worst.outcome == "fail" else "inconclusive", text=text, checks=ids
+        )
+
+
+def _assurances(result: Result) -> Iterator[Reason]:
+    """For each kind of check, the one that came closest to its limit."""
+    alike = defaultdict(list)
+    for check in result.checks:
+        if check.outcome == "pass" and check.tolerance is not None:
+            alike[check.kind].append(check)
+    for checks in sorted(alike.values(), key=lambda checks: checks[0].attribute is None):
+        checks.sort(key=_rank)
+        yield Reason(outcome="pass", text=_told(checks[0]), checks=tuple(c.id for c in checks))
+
+
+def _told(check: Check) -> str:
+    return f"{under(check.run)}, {check.detail[0].lower()}{check.detail[1:]}"
+
+
+def _short(run: RunKey, beside: RunKey) -> str:
+    if run.condition == beside.condition:
+        return run.hardware
+    return (
+        run.condition if run.hardware == beside.hardware else f"{run.condition} on {run.hardware}"
+    )
+
+
+def _next_steps(result: Result, blocking: Sequence[Check]) -> Iterator[str]:
+    failed = [check for check in blocking if check.outcome == "fail"]
+    if any(map(notices.looks_swapped, result.runs)):
+        yield "Check that the class names are in the order of the model's outputs, then audit again."
+        return
+    if any(check.kind == "above_chance" and check.run.hardware == FLOAT for check in failed):
+        yield (
+            "Make the model work before reading its gaps. If it scores better in your own "
+            "evaluation, compare its normalisation, time steps and class order with `snnaudit inspect`."
+        )
+    told = set()
+    for check in failed:
+        for kind, step in _remedies(result, check):
+            if kind not in told:
+                told.add(kind)
+                yield step
+
+    unsettled = [check for check in blocking if check.outcome == "inconclusive"]
+    for check in unsettled:
+        if check.obstacles:
+            yield _unblocking(check)
+    for info in result.datasets:
+        more = [c.more_images for c in unsettled if c.run.dataset == info.name and c.more_images]
+        if more and not failed:
+            sampled = " Leave out --limit to use the whole set." if info.sampled_from else ""
+            yield f"Audit about {max(more):,} more images like those of {info.name}.{sampled}"
+    if not failed and any(not c.obstacles and not c.more_images for c in unsettled):
+        yield "A figure lies so near its limit that only a better model can pass: aim well inside it."
+    if not blocking:
+        if any(info.synthetic for info in result.datasets):
+            yield "Audit the model on real faces like those it will meet, with --data."
+        else:
+            yield "Keep this folder, and give it as --baseline when you audit the next release."
+
+
+def _remedies(result: Result, check: Check) -> Iterator[tuple[str, str]]:
+    """Steps for a failed check, each under a name so that a step is given only once."""
+    hardware = check.run.hardware
+    twin = check.id.replace(f"/{hardware}/", f"/{FLOAT}/", 1)
+    chips_doing = not any(c.id == twin and c.outcome == "fail" for c in result.checks)
+    if chips_doing:
+        advice = next((d.advice for d in result.deployments if d.hardware == hardware), None)
+        if check.kind == "fit":
+            yield (
+                f"fit {hardware}",
+                (
+                    f"Shrink the model to fit {hardware}, or waive the check 'fit' in a policy, "
+                    "with the reason."
+                ),
+            )
+        elif check.kind == "on_chip":
+            yield (
+                f"on {hardware}",
+                (f"See in the deployment table why each layer stayed off {hardware}."),
+            )
+        elif advice:
+            yield hardware, advice
+        elif not result.provenance.supplied:
+            yield hardware, f"Find which limit of {hardware} does the harm, with `snnaudit sweep`."
+    elif check.kind == "regression":
+        yield "regression", f"Find what changed for group {check.harmed} since the baseline."
+    elif check.kind == "uneven_effect":
+        yield (
+            "condition",
+            (
+                f"Train with {check.run.condition} images among the rest, so that the model leans "
+                "less on what that condition changes."
+            ),
+        )
+    elif check.harmed:
+        yield (
+            "gap",
+            (
+                f"See whether the training data has too few images of group {check.harmed}, or labels "
+                f"that follow {check.attribute}. Retrain, and audit with this folder as --baseline."
+            ),
+        )
+    elif check.kind == "accuracy_floor":
+        yield "floor", "Train a more accurate model."
+
+
+def _unblocking(check: Check) -> str:
+    if check.kind == "on_chip":
+        return "Load the model with its code (--source), so that its neurons can be replayed."
+    if check.attribute is None and check.value is None:
+        return "Supply the runs and labels that are lacking, or waive the check in a policy."
+    return (
+        "Complete the data: add images to thin groups, and mend those that could not be used. "
+        "A policy can waive a group by name, with the reason."
+    )

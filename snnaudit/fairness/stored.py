@@ -1,0 +1,79 @@
+"""Finished audits: reading them back, judging them again and comparing two."""
+
+import json
+from pathlib import Path
+
+from snnaudit.errors import SnnauditError
+from snnaudit.fairness.baseline import Audit
+from snnaudit.fairness.predictions import digest, read_predictions
+from snnaudit.fairness.verdict import judge
+from snnaudit.files import validate
+from snnaudit.schema.policy import Policy
+from snnaudit.schema.result import PREDICTIONS_FILE, RESULT_FILE, Result
+
+
+def load_audit(folder: Path) -> Audit:
+    """Read an output folder, and see that its predictions are the ones that were judged."""
+    folder = Path(folder)
+    if folder.name == RESULT_FILE:
+        folder = folder.parent
+    result = _read_result(folder / RESULT_FILE)
+    predictions = read_predictions(folder / PREDICTIONS_FILE)
+    if digest(predictions) != result.provenance.predictions_sha256:
+        raise SnnauditError(
+            f"{folder}: {PREDICTIONS_FILE} is not the table that {RESULT_FILE} was made from. "
+            "Run `snnaudit check` again, or judge the table with `snnaudit check --predictions`."
+        )
+    return Audit(result, predictions, folder)
+
+
+def _read_result(path: Path) -> Result:
+    try:
+        values = json.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise SnnauditError(
+            f"{path}: cannot read it ({error.strerror}). Name a folder that `snnaudit check` wrote."
+        ) from error
+    except (ValueError, RecursionError) as error:
+        raise SnnauditError(f"{path}: not valid JSON ({error}). Run the audit again.") from error
+    version = values.get("schema") if isinstance(values, dict) else None
+    if not isinstance(version, int):
+        raise SnnauditError(f"{path}: not a report of snnaudit's. Name a folder that it wrote.")
+    if version > Result.model_fields["version"].default:
+        raise SnnauditError(f"{path}: a schema {version} report needs a newer snnaudit. Upgrade.")
+    return validate(Result, values, path)
+
+
+def rejudge(audit: Audit, policy: Policy | None = None, baseline: Audit | None = None) -> Result:
+    """Judge an audit again, by default with the policy and the baseline that it had."""
+    result = audit.result
+    return judge(
+        audit.predictions,
+        model=result.model,
+        datasets=result.datasets,
+        policy=policy or result.policy,
+        provenance=result.provenance,
+        deployments=result.deployments,
+        activity=result.activity,
+        skipped=result.skipped,
+        baseline=baseline or _recorded_baseline(audit),
+    )
+
+
+def compare(old: Audit, new: Audit, policy: Policy | None = None) -> Result:
+    """Judge `new` as `check --baseline` would have against `old`."""
+    return rejudge(new, policy, old)
+
+
+def _recorded_baseline(audit: Audit) -> Audit | None:
+    recorded = audit.result.baseline
+    if recorded is None:
+        return None
+    if (Path(recorded.folder) / RESULT_FILE).is_file():
+        found = load_audit(Path(recorded.folder))
+        if found.result.provenance.predictions_sha256 == recorded.predictions_sha256:
+            return found
+    raise SnnauditError(
+        f"{audit.folder}: its baseline is no longer in {recorded.folder}. "
+        f"Name where it is now: `snnaudit compare BASELINE {audit.folder}`."
+    )
