@@ -31,8 +31,10 @@ def starts_with(pattern: bytes) -> Mark:
 def _is_predictions(path: Path) -> bool:
     from pyarrow import ArrowException, parquet
 
+    from snnaudit.fairness.predictions import VERSION_KEY
+
     try:
-        return b"snnaudit" in (parquet.read_schema(path).metadata or {})
+        return VERSION_KEY in (parquet.read_schema(path).metadata or {})
     except ArrowException:
         return False
 

@@ -11,6 +11,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from snnaudit.report import wording
+from snnaudit.schema.measures import METRIC_NAMES
 from snnaudit.text import printable
 
 TEMPLATES = Path(__file__).parent / "templates"
@@ -43,6 +44,6 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.globals["SYMBOLS"] = wording.SYMBOLS
+    environment.globals.update(SYMBOLS=wording.SYMBOLS, METRIC_NAMES=METRIC_NAMES)
     environment.filters.update(inspect.getmembers(wording, inspect.isfunction))
     return environment

@@ -7,19 +7,26 @@ from dataclasses import dataclass
 from markupsafe import Markup
 
 from snnaudit.report.page import macro
-from snnaudit.report.wording import number
+from snnaudit.report.wording import Writer, number
+from snnaudit.schema.measures import Estimate
 
 SHADES = 7
+LEAST_HEAT_RANGE = 0.25
+"""Shades cover at least this range of rates, so that noise does not look like a finding."""
+
+Heat = Callable[[float | None], float | None]
 
 
 @dataclass(frozen=True)
 class Axis:
     title: str = ""
-    label: Callable[[float], str] = number
+    label: Writer = number
     include: tuple[float, ...] = ()
     """Values that the axis reaches whatever the data, such as 0."""
     ticks: Sequence[float] | None = None
     """By default, a few round numbers."""
+    span: float = 0
+    """The least range of rates to cover, so that a small difference looks small."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +51,10 @@ class Interval:
     high: float | None = None
     note: str = ""
 
+    @classmethod
+    def of(cls, name: str, estimate: Estimate, note: str = "") -> "Interval":
+        return cls(name, estimate.value, estimate.low, estimate.high, note)
+
 
 @dataclass(frozen=True)
 class Cell:
@@ -63,7 +74,12 @@ class Scale:
 
     def __init__(self, axis: Axis, values: Iterable[float | None]) -> None:
         known = [value for value in (*values, *axis.include) if value is not None] or [0, 1]
-        ticks = axis.ticks or round_ticks(min(known), max(known))
+        low, high = min(known), max(known)
+        if high - low < axis.span:
+            floor = 0 if low >= 0 else -1
+            low = min(max((low + high - axis.span) / 2, floor), 1 - axis.span)
+            high = low + axis.span
+        ticks = axis.ticks or round_ticks(low, high)
         self.axis = axis
         self.low, self.high = min(*known, *ticks), max(*known, *ticks)
         self.ticks = [(self(tick), axis.label(tick)) for tick in ticks]
@@ -86,6 +102,19 @@ def round_ticks(low: float, high: float) -> list[float]:
 def whole_ticks(last: int, first: int = 1) -> range:
     """At most eight whole numbers, for an axis of epochs, layers or time steps."""
     return range(first, last + 1, math.ceil((last - first + 1) / 8))
+
+
+def shortfall(rates: Iterable[float | None]) -> Heat:
+    """Heat for rates of which the lowest is the worst."""
+    known = [rate for rate in rates if rate is not None] or [0]
+    best, extent = max(known), max(max(known) - min(known), LEAST_HEAT_RANGE)
+    return lambda rate: None if rate is None else (best - rate) / extent
+
+
+def excess(gaps: Iterable[float | None]) -> Heat:
+    """Heat for figures that should be zero."""
+    extent = max(LEAST_HEAT_RANGE, *(gap or 0 for gap in gaps), 0)
+    return lambda gap: None if gap is None else gap / extent
 
 
 def interval_plot(

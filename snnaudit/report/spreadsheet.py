@@ -34,7 +34,7 @@ _run = attrgetter(*RUN_COLUMNS)
 def render_checks(result: Result) -> str:
     figures = attrgetter(*CHECK_COLUMNS)
     rows = ((check.id, *_run(check.run), *figures(check)) for check in result.checks)
-    return _csv(("id", *RUN_COLUMNS, *CHECK_COLUMNS), rows)
+    return render_csv(("id", *RUN_COLUMNS, *CHECK_COLUMNS), rows)
 
 
 def render_groups(result: Result) -> str:
@@ -46,10 +46,10 @@ def render_groups(result: Result) -> str:
         for group in groups
         for metric, rate in group.rates.items()
     )
-    return _csv((*RUN_COLUMNS, "attribute", "group", "metric", *RATE_COLUMNS), rows)
+    return render_csv((*RUN_COLUMNS, "attribute", "group", "metric", *RATE_COLUMNS), rows)
 
 
-def _csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+def render_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     file = io.StringIO()
     file.write("\ufeff")  # Without it, Excel does not read UTF-8.
     writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)

@@ -1,10 +1,12 @@
 """How figures and names are written, the same in every format. Each function is a page filter."""
 
+import json
 from collections import Counter
 from collections.abc import Callable, Iterable
 
 from snnaudit import text
 from snnaudit.schema.measures import ORIGINAL, Estimate, RunKey
+from snnaudit.schema.policy import Scope, Waiver
 from snnaudit.schema.result import Check
 
 UNDEFINED = "undefined"
@@ -67,17 +69,40 @@ def writer(check: Check) -> Writer:
 def limit(check: Check) -> str:
     if check.tolerance is None:
         return ""
-    return f"{'≤' if check.must_be == 'at_most' else '≥'} {writer(check)(check.tolerance)}"
+    sign = "≤" if check.must_be == "at_most" else "≥"
+    if writer(check) is ratio:
+        return f"{sign}{check.tolerance:g}"
+    return f"{sign}{100 * check.tolerance:g}" + "%" * (writer(check) is percent)
 
 
-def tally(checks: Iterable[Check]) -> str:
+def tally(checks: Iterable[Check], *, symbols: bool = False) -> str:
+    """How many checks had each outcome. With `symbols`, it is also the key to a table."""
     counts: Counter[str] = Counter(check.outcome for check in checks)
-    return ", ".join(f"{counts[name]} {words(name)}" for name in SYMBOLS if counts[name])
+    return ", ".join(
+        f"{counts[name]} {words(name)}" + f" ({symbol})" * symbols
+        for name, symbol in SYMBOLS.items()
+        if counts[name]
+    )
 
 
 def run_name(run: RunKey) -> str:
     condition = "" if run.condition == ORIGINAL else f", {run.condition}"
     return f"{run.dataset}{condition} on {run.hardware}"
+
+
+def scope(entry: Scope) -> str:
+    """Which checks a policy's rule or waiver is about."""
+    named = entry.model_dump(exclude={"reason", "tolerances"}, exclude_none=True)
+    return ", ".join(f"{key} {value}" for key, value in named.items())
+
+
+def waiver_line(waiver: Waiver) -> str:
+    return f"For {scope(waiver)}: {waiver.reason}"
+
+
+def literal(value: object) -> str:
+    """A setting, as report.json has it."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
 
 
 def words(name: str) -> str:

@@ -1,0 +1,87 @@
+"""The terminal report. Every string goes in as `Text`, so that rich reads no markup in it."""
+
+from collections.abc import Iterable, Iterator
+
+from rich import box
+from rich.console import Group, RenderableType
+from rich.constrain import Constrain
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from snnaudit.report.digest import Digest, Entry, digests, footnote
+from snnaudit.report.wording import SYMBOLS, one_line
+from snnaudit.schema.result import Result
+
+WIDTH = 80
+HARDWARE_PER_TABLE = 3
+MOST_REASONS = {"pass": 1, "fail": 4, "inconclusive": 4}
+COLOURS = {"pass": "green", "fail": "red", "inconclusive": "yellow"}
+
+
+def render_terminal(result: Result) -> RenderableType:
+    return Constrain(Group(*_blocks(result)), WIDTH)
+
+
+def verdict_badge(result: Result) -> Text:
+    return Text.assemble((f" {result.verdict.upper()} ", f"bold reverse {COLOURS[result.verdict]}"))
+
+
+def _blocks(result: Result) -> Iterator[RenderableType]:
+    findings = result.findings
+    yield _hanging([(verdict_badge(result), _text(findings.headline, "bold"))])
+    yield ""
+    most = MOST_REASONS[result.verdict]
+    reasons = [(_symbol(reason.outcome), _text(reason.text)) for reason in findings.reasons]
+    if rest := reasons[most:]:
+        reasons[most:] = [(Text(), Text(f"And {len(rest)} more, in the full report.", "dim"))]
+    warnings = [(Text("!", "bold yellow"), _text(warning.text)) for warning in findings.warnings]
+    yield _hanging([*reasons, *warnings])
+    for digest in digests(result):
+        for start in range(0, len(digest.hardware), HARDWARE_PER_TABLE):
+            yield ""
+            yield _table(digest, digest.hardware[start : start + HARDWARE_PER_TABLE])
+    yield ""
+    yield _text(footnote(result), "dim")
+    if findings.next_steps:
+        yield ""
+        yield _hanging((Text("→", "bold"), _text(step)) for step in findings.next_steps)
+
+
+def _table(digest: Digest, hardware: list[str]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=0)
+    table.add_column(_text(digest.title), overflow="fold")
+    for name in hardware:
+        table.add_column(_text(f"  {name}"), overflow="fold")
+    for heading, rows in digest.sections.items():
+        shown = {label: row for label, row in rows.items() if row.keys() & hardware}
+        if shown:
+            table.add_row(_text(heading, "bold"))
+        for label, row in shown.items():
+            indented = Padding(_text(label), (0, 0, 0, 1))
+            table.add_row(indented, *(_entry(row.get(name)) for name in hardware))
+    return table
+
+
+def _entry(entry: Entry | None) -> Text:
+    if entry is None:
+        return Text()
+    colour = COLOURS[entry.outcome] if entry.outcome in ("fail", "inconclusive") else ""
+    return Text.assemble(_symbol(entry.outcome), " ", (entry.text.replace(" to ", "–"), colour))
+
+
+def _symbol(outcome: str | None) -> Text:
+    return Text(SYMBOLS[outcome], f"bold {COLOURS.get(outcome, '')}") if outcome else Text(" ")
+
+
+def _hanging(items: Iterable[tuple[Text, Text]]) -> Table:
+    grid = Table.grid(padding=(0, 1))
+    grid.add_column(no_wrap=True)
+    grid.add_column(overflow="fold")
+    for mark, text in items:
+        grid.add_row(mark, text)
+    return grid
+
+
+def _text(text: str, style: str = "") -> Text:
+    return Text(one_line(text), style)
