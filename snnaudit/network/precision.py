@@ -3,7 +3,6 @@
 Spiking networks are chaotic in float32, so only float64 can show that two forms are the same.
 """
 
-import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import fields, replace
@@ -14,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from snnaudit.network import ops
+from snnaudit.network import frameworks, ops
 from snnaudit.network.graph import Graph, leaves, map_leaves, name_of
 from snnaudit.network.neuron import Dynamics, Neuron
 from snnaudit.network.synapse import BlackBox, Synapse
@@ -35,7 +34,7 @@ def float64_copy(module: nn.Module) -> nn.Module:
             twin = _widened(tensor.detach().to("cpu", copy=True))
             is_parameter = isinstance(tensor, nn.Parameter)
             copies[id(tensor)] = nn.Parameter(twin, requires_grad=False) if is_parameter else twin
-    return copy.deepcopy(module, copies).eval()
+    return frameworks.clone(module, copies).eval()
 
 
 def _widened(tensor: Tensor) -> Tensor:

@@ -1,0 +1,68 @@
+"""From a loaded model to its network in float and on each chip."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from snnaudit.checkpoints import LoadedModel
+from snnaudit.checkpoints.pixels import normalise
+from snnaudit.datasets import Dataset, Source, calibration_images, read_batches
+from snnaudit.engine import capture_for_speed
+from snnaudit.engine.machine import MAX_BATCH
+from snnaudit.errors import SnnauditError
+from snnaudit.hardware import Lowered, Profile, lower
+from snnaudit.network import Graph, Neuron
+from snnaudit.schema.card import Input
+
+
+def readable_images(dataset: Dataset, spec: Input, size: int) -> Iterator[Tensor]:
+    """Normalised batches of at most `size`, without the images that cannot be read."""
+    for batch in read_batches(dataset, spec, size):
+        readable = np.array([problem is None for problem in batch.problems])
+        if readable.any():
+            yield normalise(batch.pixels[readable], spec)
+
+
+def float_network(model: LoadedModel, dataset: Dataset) -> Graph:
+    """Capture the model, checking the graph against it on the data set's first images."""
+    with closing(readable_images(dataset, model.card.input, MAX_BATCH)) as batches:  # type: ignore[type-var]
+        images = next(batches, None)
+    if images is None:
+        raise SnnauditError(
+            f"{dataset.info.name}: none of its images can be read, such as "
+            f"'{dataset.table['image'].iloc[0]}'. Check where the images are."
+        )
+    try:
+        graph = capture_for_speed(model.module, images)
+    except SnnauditError as error:
+        raise SnnauditError(f"{model.info.name}: {error}") from error
+    fires = any(isinstance(n.op, Neuron) and n.op.dynamics.fires != "never" for n in graph.nodes)
+    if not fires and not graph.unreached:
+        raise SnnauditError(
+            f"{model.info.name}: nothing in this network spikes, so it is not an SNN. If it is "
+            "converted after loading, give --source a function that returns the converted model."
+        )
+    return graph
+
+
+def chip_networks(
+    graph: Graph,
+    spec: Input,
+    profiles: Sequence[Profile],
+    audited: Sequence[Dataset],
+    calibration_data: Source | None,
+) -> dict[str, Lowered]:
+    calibration = None
+    if any(profile.needs_calibration for profile in profiles):
+        other_images = calibration_images(audited, calibration_data)
+        if other_images and (batches := list(readable_images(other_images, spec, MAX_BATCH))):
+            calibration = torch.cat(batches).split(graph.batch_size)
+    return {
+        profile.name: lower(
+            graph, profile, calibration=calibration, normalisation=(spec.mean, spec.std)
+        )
+        for profile in profiles
+    }

@@ -1,0 +1,79 @@
+"""One graph, made ready to answer for any number of images."""
+
+from collections.abc import Sequence
+from math import prod
+
+import torch
+from torch import Tensor, nn
+
+from snnaudit.engine.activity import Meter
+from snnaudit.engine.devices import on_device
+from snnaudit.engine.kernels import choose_kernels
+from snnaudit.engine.workers import CPU
+from snnaudit.network import Graph, Runner, capture, scores_after
+from snnaudit.network.tracing import record
+
+MAX_BATCH = 32
+BATCH_VALUES = 1 << 20
+"""The largest activation of a batch should stay in a processor's cache."""
+MAX_EARLY_ANSWERS = 32
+
+STEP_SCORES = "scores by step"
+
+
+def capture_for_speed(module: nn.Module, images: Tensor) -> Graph:
+    """Capture at a batch size that depends on the model alone. `images` are real ones."""
+    single, _ = record(module, images[:1])
+    largest = max(
+        prod(node.shape) * (1 if node.step is None else single.timesteps) for node in single.nodes
+    )
+    size = min(max(BATCH_VALUES // largest, 1), MAX_BATCH)
+    return capture(module, images[torch.arange(size) % len(images)])
+
+
+class Machine:
+    """Pads each batch to the graph's fixed size, so that no result depends on the batching."""
+
+    def __init__(self, graph: Graph, device: torch.device = CPU) -> None:
+        self.batch_size, self.device = graph.batch_size, device
+        self.totals = tuple(name for name in graph.outputs if name != "scores")
+        """The graph's other outputs, each a count for every image."""
+        measured = graph.copy()
+        steps = range(1, graph.timesteps + 1) if graph.timesteps <= MAX_EARLY_ANSWERS else ()
+        early = [scores_after(measured, step) for step in steps]
+        self._early = {f"step {n}": node for n, node in enumerate(early) if node and all(early)}
+        measured.outputs |= self._early
+        self.meter = Meter(measured)
+        if device.type == "cpu":
+            choose_kernels(measured)
+        else:
+            on_device(measured, device)
+        self._measuring = Runner(measured)
+        self._plain = Runner(Graph(measured.input, {"scores": measured.outputs["scores"]}))
+
+    def __call__(
+        self, images: Tensor, seeds: Sequence[int] | None = None, *, measure: bool = False
+    ) -> dict[str, Tensor]:
+        """Named values with a row for each image: "scores" and, if measuring, all the others."""
+        seeds = list(range(len(images)) if seeds is None else seeds)
+        size = self.batch_size
+        with torch.no_grad():
+            parts = [
+                self._batch(images[start : start + size], seeds[start : start + size], measure)
+                for start in range(0, len(images), size)
+            ]
+        return {name: torch.cat([part[name] for part in parts]).cpu() for name in parts[0]}
+
+    def _batch(self, images: Tensor, seeds: list[int], measure: bool) -> dict[str, Tensor]:
+        count = len(images)
+        if missing := self.batch_size - count:
+            images = torch.cat([images, images.new_zeros(missing, *images.shape[1:])])
+            seeds += [0] * missing
+        images = images.to(self.device)
+        if not measure:
+            return {"scores": self._plain(images, seeds)["scores"][:count]}
+        reading = self.meter.start()
+        values = self._measuring(images, seeds, reading.observe) | reading.values()
+        if self._early:
+            values[STEP_SCORES] = torch.stack([values.pop(name) for name in self._early], 1)
+        return {name: value[:count] for name, value in values.items()}
