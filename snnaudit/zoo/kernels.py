@@ -1,0 +1,146 @@
+"""Compiled loops for training on a CPU. Arrays are float32 [step, image, neuron].
+
+A neuron's drive is scale·x + shift. Where x has one step, it is the input of every step. Only x is
+kept for the backward pass, which runs each image's membranes again while they are in the cache.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import float32, njit
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+
+SURROGATES = ("arctangent", "sigmoid", "triangle", "window")
+ARCTANGENT, SIGMOID, TRIANGLE, WINDOW = range(len(SURROGATES))
+ZERO, ONE = float32(0), float32(1)
+
+# Without fast-math, so that the backward pass finds the very spikes of the forward pass.
+_compiled = njit(cache=True, error_model="numpy", nogil=True)
+
+
+class Constants(NamedTuple):
+    decay: np.float32
+    threshold: np.float32
+    """The least membrane value that fires."""
+    levels: np.float32
+    spike_size: np.float32
+    surrogate: int
+    detaches_reset: bool
+
+
+@_compiled
+def moments(x: Floats) -> NDArray[np.float64]:
+    """Each neuron's sum of x and of x²."""
+    sums = np.zeros((2, x.shape[2]))
+    plain, squared = sums[0], sums[1]
+    for rows in x:
+        for row in rows:
+            for n in range(len(row)):
+                value = np.float64(row[n])
+                plain[n] += value
+                squared[n] += value * value
+    return sums
+
+
+@_compiled
+def _charge(x: Floats, scale: Floats, shift: Floats, c: Constants, v: Floats, h: Floats) -> None:
+    """One step: write the charged membrane to h, and what the reset leaves of it to v."""
+    for n in range(len(x)):
+        charged = c.decay * v[n] + (scale[n] * x[n] + shift[n])
+        h[n] = charged
+        v[n] = ZERO if charged >= c.threshold else charged
+
+
+@_compiled
+def fire(x: Floats, scale: Floats, shift: Floats, c: Constants, spikes: Floats) -> None:
+    steps, images, neurons = spikes.shape
+    v, h = np.empty(neurons, np.float32), np.empty(neurons, np.float32)
+    for image in range(images):
+        v[:] = 0
+        for step in range(steps):
+            _charge(x[step % len(x), image], scale, shift, c, v, h)
+            out = spikes[step, image]
+            if c.surrogate == WINDOW:
+                for n in range(neurons):
+                    out[n] = np.rint(min(max(h[n], ZERO), c.levels)) * c.spike_size
+            else:
+                for n in range(neurons):
+                    out[n] = ONE if h[n] >= c.threshold else ZERO
+
+
+@njit(inline="always")
+def _exp_of_minus(a: float) -> float:
+    """exp(−a) for a ≥ 0, to 1e-6. Unlike the library's, it compiles to vector instructions."""
+    z = min(a, float32(20)) * float32(-1 / 16)
+    e = float32(1 / 120) + z * float32(1 / 720)
+    e = ONE + z * (
+        ONE + z * (float32(1 / 2) + z * (float32(1 / 6) + z * (float32(1 / 24) + z * e)))
+    )
+    e *= e
+    e *= e
+    e *= e
+    return e * e
+
+
+@_compiled
+def _slopes(h: Floats, c: Constants, out: Floats) -> None:
+    if c.surrogate == ARCTANGENT:
+        for n in range(len(h)):
+            u = float32(np.pi) * (h[n] - c.threshold)
+            out[n] = ONE / (ONE + u * u)
+    elif c.surrogate == SIGMOID:
+        for n in range(len(h)):
+            e = _exp_of_minus(float32(4) * abs(h[n] - c.threshold))
+            out[n] = float32(4) * e / ((ONE + e) * (ONE + e))
+    elif c.surrogate == TRIANGLE:
+        for n in range(len(h)):
+            out[n] = max(ZERO, ONE - abs(h[n] - c.threshold))
+    else:
+        for n in range(len(h)):
+            out[n] = c.spike_size if (h[n] >= ZERO) & (h[n] <= c.levels) else ZERO
+
+
+@_compiled
+def backpropagate(
+    x: Floats, scale: Floats, shift: Floats, c: Constants, by_spikes: Floats, by_drive: Floats
+) -> Floats:
+    """Write the gradient by the drive, and return each neuron's sum of it and of it times x."""
+    steps, images, neurons = by_spikes.shape
+    h = np.empty((steps, neurons), np.float32)
+    v, slope = np.empty(neurons, np.float32), np.empty(neurons, np.float32)
+    by_v = np.empty(neurons, np.float32)
+    sums = np.zeros((2, neurons), np.float32)
+    plain, weighted = sums[0], sums[1]
+    through_reset = ZERO if c.detaches_reset else ONE
+    for image in range(images):
+        v[:] = 0
+        by_v[:] = 0
+        for step in range(steps):
+            _charge(x[step % len(x), image], scale, shift, c, v, h[step])
+        for step in range(steps - 1, -1, -1):
+            now, by_output = h[step], by_spikes[step, image]
+            out, inputs = by_drive[step % len(x), image], x[step % len(x), image]
+            _slopes(now, c, slope)
+            for n in range(neurons):
+                later = c.decay * by_v[n]
+                kept = ZERO if now[n] >= c.threshold else later
+                by_v[n] = kept + slope[n] * (by_output[n] - through_reset * later * now[n])
+            if step >= steps - len(x):
+                out[:] = 0
+            for n in range(neurons):
+                out[n] += by_v[n]
+                plain[n] += by_v[n]
+                weighted[n] += by_v[n] * inputs[n]
+    return sums
+
+
+@_compiled
+def combine(gradient: Floats, x: Floats, a: Floats, b: Floats, c: Floats) -> None:
+    """gradient ← a·gradient + b·x + c, the form of BatchNorm's backward pass."""
+    for step in range(len(x)):
+        for image in range(x.shape[1]):
+            out, inputs = gradient[step, image], x[step, image]
+            for n in range(len(out)):
+                out[n] = a[n] * out[n] + b[n] * inputs[n] + c[n]

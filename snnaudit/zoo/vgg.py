@@ -1,0 +1,47 @@
+"""VGGSNN (Deng et al., 2022), for images."""
+
+from typing import Literal
+
+from pydantic import Field, PositiveInt
+from torch import Tensor, nn
+
+from snnaudit.schema.record import Record
+from snnaudit.zoo.blocks import Unit
+from snnaudit.zoo.model import Model, Task, Width
+from snnaudit.zoo.neurons import TLIF
+
+
+class VGGSettings(Record):
+    widths: tuple[Width, ...] = Field(
+        default=(64, 128, 256, 256, 512, 512, 512, 512), min_length=1, max_length=32
+    )
+    downsampling: Literal["avgpool", "stride"] = "avgpool"
+    """How every second layer halves the picture."""
+    features: PositiveInt | None = None
+    """The classifier's inputs, where the size of the images is not known."""
+
+
+class VGGSNN(Model):
+    Settings = VGGSettings
+
+    def __init__(self, settings: VGGSettings, task: Task) -> None:
+        super().__init__(task)
+        steps, inputs, (height, width) = task.timesteps, task.channels, task.size
+        self.features = nn.Sequential()
+        for index, outputs in enumerate(settings.widths):
+            halving = settings.downsampling if index % 2 else None
+            stride, repeats = 2 if halving == "stride" else 1, 1 if index else steps
+            self.features.append(
+                Unit(inputs, outputs, 3, TLIF(steps), stride=stride, bias=True, repeats=repeats)
+            )
+            inputs, height, width = outputs, -(-height // stride), -(-width // stride)
+            if halving == "avgpool":
+                self.features.append(nn.AvgPool2d(2))
+                height, width = height // 2, width // 2
+        self.classifier = nn.Linear(settings.features or inputs * height * width, task.classes)
+
+    def initialise(self) -> None:
+        self._draw(nn.Conv2d)
+
+    def scores(self, images: Tensor) -> Tensor:
+        return self.classifier(self.features(images).flatten(1))
