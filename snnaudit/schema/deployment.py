@@ -4,6 +4,8 @@ from typing import Literal
 
 from snnaudit.schema.record import Record
 
+Evidence = Literal["exact", "documented", "approximate", "what-if"]
+
 
 class LayerPlacement(Record):
     layer: str
@@ -14,6 +16,8 @@ class LayerPlacement(Record):
     weight_levels: int | None = None
     saturations: int | None = None
     wraps: int | None = None
+    overflows: int | None = None
+    """Synaptic sums beyond their declared width, where the chip's behaviour is not public."""
     operations: float | None = None
     """Mean synaptic operations per image."""
 
@@ -22,7 +26,7 @@ class Deployment(Record):
     hardware: str
     dataset: str
     title: str
-    evidence: Literal["exact", "documented", "approximate", "what-if"]
+    evidence: Evidence
     evidence_detail: str
     sources: tuple[str, ...] = ()
     neurons_reached: bool

@@ -1,0 +1,159 @@
+"""What lowering asks of a chip, and the parts that chips share."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from snnaudit.hardware.cell import Cell
+from snnaudit.hardware.profile import Profile
+from snnaudit.network.neuron import Constant, Dynamics
+from snnaudit.network.synapse import Synapse
+
+HOST_HEADROOM = 16
+"""Bias registers are scaled to take values from the host of up to this many thresholds."""
+
+
+@dataclass(frozen=True, eq=False)
+class Projection:
+    """The connections from one source of spikes into a layer."""
+
+    synapse: Synapse
+    """Without a bias; its weights are what one spike adds to the trained neuron's input."""
+    input_shape: tuple[int, ...]
+    """Of one input that the synapse accepts."""
+    peak: int | None = 1
+    """The most spikes that arrive at one input in a step."""
+    lines: int = 1
+    shortcut: bool = False
+    """Whether it stands for spikes that are added to the input as they are, one to one."""
+
+    @property
+    def arrivals(self) -> int:
+        """`peak`, or one spike on each line where that is unknown."""
+        return self.peak or self.lines
+
+    @property
+    def weight(self) -> Tensor:
+        return self.synapse.weight
+
+    def largest_sum(self, weight: Tensor) -> float:
+        """The most that any neuron gets through `weight` from one spike on every input."""
+        weight = weight.detach().double()
+        return float(replace(self.synapse, weight=weight)(weight.new_ones(self.input_shape)).max())
+
+    def reach(self, weight: Tensor) -> float:
+        """The largest sum that the positive part of `weight` can give."""
+        return self.largest_sum(weight.clamp(min=0)) * self.arrivals
+
+
+@dataclass(frozen=True, eq=False)
+class Demand:
+    """A layer to be mapped."""
+
+    dynamics: Dynamics
+    """The stock neuron, with a gain of 1 and a reset to 0."""
+    gain: float
+    """The trained neuron's largest gain."""
+    projections: Sequence[Projection]
+    largest_bias: float
+    host_driven: bool
+    observed: tuple[float, float] | None = None
+    """The largest excitatory and inhibitory sums on the calibration images."""
+
+    @property
+    def largest_offset(self) -> float:
+        headroom = HOST_HEADROOM * largest(self.dynamics.threshold) if self.host_driven else 0.0
+        return max(self.largest_bias, headroom)
+
+
+@dataclass(frozen=True, eq=False)
+class Mapped:
+    cell: Cell
+    scale: float
+    """The synaptic sum that stands for a trained input of 1."""
+    weights: Sequence[Tensor]
+    """Whole numbers, for each projection."""
+    levels: Sequence[int]
+    """How many values lie from each projection's lowest stored weight to its highest."""
+    ceilings: tuple[float, float] = (math.inf, math.inf)
+    """Where the excitatory and the inhibitory sum saturate."""
+
+
+@dataclass(frozen=True, eq=False)
+class Footprint:
+    """What a layer takes up on the chip."""
+
+    layer: str
+    neurons: int
+    projections: Sequence[Projection] = ()
+
+    def synapses(self, shares_kernels: bool) -> int:
+        return sum(
+            p.weight.numel() if shares_kernels else self.neurons * p.synapse.fan_in * p.lines
+            for p in self.projections
+        )
+
+
+@dataclass(frozen=True)
+class Chip:
+    profile: Profile
+
+    has_current: ClassVar[bool] = False
+    """Whether the stock neuron has a synaptic current that decays."""
+    shares_values: ClassVar[bool] = True
+    """Whether the host can set each neuron's bias and read its state at every step."""
+
+    def stock(self, trained: Dynamics) -> Dynamics:
+        """The chip's nearest neuron, in real numbers."""
+        raise NotImplementedError
+
+    def map(self, demand: Demand) -> Mapped:
+        raise NotImplementedError
+
+    def fit(self, layers: Sequence[Footprint]) -> tuple[bool, str]:
+        """Whether the layers are within the profile's capacity, and what they take of it."""
+        room = self.profile.capacity
+        neurons = sum(layer.neurons for layer in layers)
+        synapses = sum(layer.synapses(room.shares_kernels) for layer in layers)
+        per_core = room.neurons_per_core or neurons
+        cores = sum(math.ceil(layer.neurons / per_core) for layer in layers)
+        fits = cores <= (room.cores or cores) and synapses <= (room.synapses or synapses)
+        on_cores = f" on {cores:,} of {room.cores:,} cores" if room.cores else ""
+        of_synapses = f" of {room.synapses:,}" if room.synapses else ""
+        return fits, f"{neurons:,} neurons{on_cores}, and {synapses:,}{of_synapses} synapses."
+
+
+def largest(*values: Constant | None) -> float:
+    sizes = [torch.as_tensor(value).detach().abs().max() for value in values if value is not None]
+    return max(map(float, sizes), default=0.0)
+
+
+def widest_scale(*bounds: tuple[float, float]) -> float:
+    """The largest k with k·value ≤ limit for each (limit, value)."""
+    return min((limit / value for limit, value in bounds if value > 0), default=1.0)
+
+
+def span(weight: Tensor, step: float = 1.0) -> int:
+    """How many multiples of `step` lie between the extremes of `weight`, zero included."""
+    return round((largest(weight.clamp(min=0)) + largest(weight.clamp(max=0))) / step) + 1
+
+
+def exact(value: Constant) -> Tensor:
+    return torch.as_tensor(value, dtype=torch.float64)
+
+
+def one_spike(trained: Dynamics, **changes: object) -> Dynamics:
+    """The plain neuron that most chips have: at most one spike a step, and a reset at once."""
+    plain = {"max_spikes": None, "reset_timing": "now", "resets_early": False, "floor": None}
+    return replace(trained, **{**plain, "initial": 0.0, **changes})  # type: ignore[arg-type]
+
+
+def rescaled(dynamics: Dynamics, factor: Constant) -> Dynamics:
+    """The same neuron with its voltages multiplied by `factor`, for inputs multiplied alike."""
+    names = ("drift", "threshold", "reset_value", "floor", "initial")
+    voltages = {name: getattr(dynamics, name) for name in names}
+    return replace(dynamics, **{name: v * factor for name, v in voltages.items() if v is not None})

@@ -1,0 +1,173 @@
+"""Profiles: a chip's arithmetic, its capacity, and what-if limits, read from TOML."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field, StrictInt, model_validator
+
+from snnaudit.errors import SnnauditError
+from snnaudit.files import read_toml, validate
+from snnaudit.schema.deployment import Evidence
+from snnaudit.schema.record import Record
+
+VERSION = 1
+MAX_PARENTS = 16
+
+Part = Literal["weights", "neurons"]
+
+_EVIDENCE_ORDER = ("exact", "documented", "approximate", "what-if")
+_BEST_EVIDENCE = {
+    "loihi2": "exact",
+    "spinnaker": "exact",
+    "spinnaker2": "documented",
+    "speck": "approximate",
+    "generic": "what-if",
+}
+
+
+class Limits(Record):
+    """What-if limits, on top of the chip's own."""
+
+    weight_bits: StrictInt | None = Field(None, ge=2, le=16)
+    state_bits: StrictInt | None = Field(None, ge=2, le=24)
+    input_bits: StrictInt | None = Field(None, ge=1, le=8)
+    input_coding: Literal["rate", "regular"] | None = None
+    spike_bits: StrictInt | None = Field(None, ge=1, le=16)
+    timesteps: StrictInt | None = Field(None, ge=1)
+    spike_loss: float | None = Field(None, ge=0, lt=1, strict=True)
+    threshold_mismatch: float | None = Field(None, ge=0, le=1, strict=True)
+
+    @property
+    def given(self) -> dict[str, Any]:
+        return self.model_dump(exclude_none=True)
+
+    @property
+    def most_spikes(self) -> int | None:
+        return self.spike_bits and 2**self.spike_bits - 1
+
+    def __str__(self) -> str:
+        return ", ".join(f"{key} = {value}" for key, value in self.given.items())
+
+
+class Capacity(Record):
+    """Upper bounds: a model beyond one cannot fit, whatever its placement."""
+
+    cores: StrictInt | None = Field(None, ge=1)
+    neurons_per_core: StrictInt | None = Field(None, ge=1)
+    synapses: StrictInt | None = Field(None, ge=1)
+    shares_kernels: bool = True
+    """Whether a convolution stores its kernel once, rather than every connection."""
+
+
+class Profile(Record):
+    name: str
+    title: str
+    chip: Literal["loihi2", "spinnaker", "spinnaker2", "speck", "generic"]
+    weight_scaling: Literal["default", "calibrated"] = "default"
+    evidence: Evidence = "what-if"
+    evidence_detail: str = "No chip is claimed to compute this way."
+    sources: tuple[str, ...] = ()
+    advice: str | None = None
+    capacity: Capacity = Capacity()
+    limits: Limits = Limits()
+    exempt: tuple[Part, ...] = ()
+    """Parts that stay as they were trained."""
+    seed: StrictInt = Field(0, ge=0, lt=2**31)
+
+    @model_validator(mode="after")
+    def _is_coherent(self) -> "Profile":
+        if self.needs_calibration and self.chip != "spinnaker":
+            raise ValueError("only the chip 'spinnaker' has a calibrated weight_scaling")
+        rounds_weights = "weights" not in self.exempt
+        if self.chip == "generic" and rounds_weights and self.limits.weight_bits is None:
+            raise ValueError("the chip 'generic' needs weight_bits under [limits]")
+        return self
+
+    @property
+    def needs_calibration(self) -> bool:
+        return self.weight_scaling == "calibrated"
+
+    @property
+    def stated_evidence(self) -> tuple[Evidence, str]:
+        """What a report may claim: no more than the chip's arithmetic has earned."""
+        changes = [*filter(None, [str(self.limits)]), *(f"{p} as trained" for p in self.exempt)]
+        if changes and self.chip != "generic":
+            return "what-if", f"{self.title}, changed by {', '.join(changes)}."
+        ceiling = _BEST_EVIDENCE[self.chip]
+        if _EVIDENCE_ORDER.index(self.evidence) < _EVIDENCE_ORDER.index(ceiling):
+            return "what-if", "The profile claims more than this arithmetic has been checked for."
+        return self.evidence, self.evidence_detail
+
+    def vary(
+        self, name: str, *, limits: dict[str, Any], exempt: tuple[Part, ...] = ()
+    ) -> "Profile":
+        """The same chip under another name, with these limits in place of its own."""
+        changes = {"name": name, "limits": limits, "exempt": exempt}
+        return validate(Profile, self.model_dump() | changes, name)
+
+
+def builtin_profiles() -> dict[str, Path]:
+    """The wheel has them inside the package, and a checkout at its top."""
+    here = Path(__file__).parent
+    folder = here / "profiles" if (here / "profiles").is_dir() else here.parents[1] / "profiles"
+    return {path.stem: path for path in sorted(folder.glob("*.toml"), key=lambda path: path.stem)}
+
+
+def load_profile(source: "str | Path | Profile") -> Profile:
+    """A built-in profile by name, or one from a TOML file, which lends it its name."""
+    if isinstance(source, Profile):
+        return source
+    path = _locate(source, Path())
+    profile = validate(Profile, _read(path, MAX_PARENTS) | {"name": path.stem}, path)
+    # A report knows a profile by its name alone.
+    name = path.stem.lower()
+    builtin = builtin_profiles().get(name)
+    if name == "float" or (builtin and builtin != path and load_profile(name) != profile):
+        raise SnnauditError(f"{path}: '{name}' is the name of a built-in profile. Rename the file.")
+    return profile
+
+
+def _locate(source: str | Path, folder: Path) -> Path:
+    known = builtin_profiles()
+    if isinstance(source, str) and source.strip().lower() in known:
+        return known[source.strip().lower()]
+    path = folder / Path(source).expanduser()
+    if path.is_file():
+        return path
+    if path.suffix.lower() == ".toml":
+        raise SnnauditError(f"{path}: no such profile file.")
+    raise SnnauditError(
+        f"Unknown hardware profile '{source}'. Choose {', '.join(known)}, or give a TOML file."
+    )
+
+
+def _read(path: Path, parents_left: int) -> dict[str, Any]:
+    """The file's keys over those of the profile that it extends, table by table."""
+    values = read_toml(path)
+    version, parent = values.pop("version", VERSION), values.pop("extends", None)
+    if type(version) is not int or version < 1:
+        raise SnnauditError(f"{path}: 'version' must be a whole number, such as {VERSION}.")
+    if version > VERSION:
+        raise SnnauditError(
+            f"{path}: a version {version} profile, but this snnaudit reads up to version "
+            f"{VERSION}. Upgrade snnaudit."
+        )
+    if "name" in values:
+        raise SnnauditError(f"{path}: a profile is named after its file. Use 'title', not 'name'.")
+    if parent is None:
+        return {"title": path.stem} | values
+    if not isinstance(parent, str):
+        raise SnnauditError(f"{path}: 'extends' must be one profile's name or file, in quotes.")
+    if not parents_left:
+        raise SnnauditError(f"{path}: 'extends' goes in a circle, or over {MAX_PARENTS} deep.")
+    try:
+        located = _locate(parent, path.parent)
+    except SnnauditError as error:
+        raise SnnauditError(f"{path}: 'extends': {error}") from error
+    merged = _read(located, parents_left - 1)
+    if values.get("chip", merged.get("chip")) != merged.get("chip"):
+        raise SnnauditError(f"{path}: it cannot change the 'chip' of the profile that it extends.")
+    for key, value in values.items():
+        are_tables = isinstance(value, dict) and isinstance(merged.get(key), dict)
+        merged[key] = merged[key] | value if are_tables else value
+    return merged

@@ -1,0 +1,46 @@
+"""The trained neuron beside a chip's stock neuron."""
+
+from dataclasses import replace
+
+from snnaudit.hardware.chips.chip import exact, largest, rescaled
+from snnaudit.network import Dynamics
+
+
+def in_input_units(dynamics: Dynamics) -> Dynamics:
+    """The same spikes from a neuron with a gain of 1 that resets to 0."""
+    rest = dynamics.reset_value if dynamics.reset == "value" else 0.0
+    from_rest = replace(
+        dynamics,
+        drift=dynamics.drift + (dynamics.decay - 1) * rest,
+        threshold=dynamics.threshold - rest,
+        floor=None if dynamics.floor is None else dynamics.floor - rest,
+        initial=dynamics.initial - rest,
+        reset_value=0.0,
+    )
+    return replace(rescaled(from_rest, 1 / dynamics.gain), gain=1.0)
+
+
+def differences(trained: Dynamics, stock: Dynamics) -> list[str]:
+    """What the chip's neuron does that the trained one did not; both in input units."""
+    leak, chip_leak = (largest(1 - exact(d.decay).max()) for d in (trained, stock))
+    several, chip_several = (d.fires == "floor" and d.max_spikes != 1 for d in (trained, stock))
+    late, chip_late = (
+        d.reset_timing == "after_input" and not d.resets_early for d in (trained, stock)
+    )
+    checks = {
+        "fires above its threshold, not at it": stock.fires == ">" != trained.fires,
+        "fires at its threshold, not only above it": trained.fires == ">" != stock.fires,
+        "fires at most once a step": several and not chip_several,
+        "can fire several times a step": chip_several and not several,
+        "resets to rest instead of subtracting": trained.reset == "subtract" != stock.reset,
+        "resets, which the trained neuron does not": trained.reset == "none" != stock.reset,
+        "resets at once, not a step later": late and not chip_late and trained.reset == stock.reset,
+        "has no leak": largest(1 - stock.decay) == 0 < largest(1 - trained.decay),
+        "must leak, so it has the longest time constant": leak == 0 < chip_leak,
+        "has no synaptic current": trained.current_decay is not None
+        and stock.current_decay is None,
+        "has no floor under its voltage": trained.floor is not None and stock.floor is None,
+        "stops falling at minus its threshold": trained.floor is None and stock.floor is not None,
+        "starts from rest": largest(trained.initial) != largest(stock.initial),
+    }
+    return [difference for difference, holds in checks.items() if holds]
