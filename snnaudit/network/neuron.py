@@ -143,3 +143,19 @@ class NeuronLayer(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return Neuron(self.dynamics(), self.steps, keeps_state=False)(x).spikes
+
+
+class NeuronCell(nn.Module):
+    """One step of neurons with fixed dynamics. The caller hands each result to the next call."""
+
+    def __init__(self, dynamics: Dynamics) -> None:
+        super().__init__()
+        self._numbers = {k: v for k, v in vars(dynamics).items() if not isinstance(v, Tensor)}
+        for name in vars(dynamics).keys() - self._numbers.keys():
+            self.register_buffer(name, getattr(dynamics, name))
+
+    def dynamics(self) -> Dynamics:
+        return Dynamics(**self._numbers, **dict(self.named_buffers()))
+
+    def forward(self, x: Tensor, before: Firing | None = None) -> Firing:
+        return Neuron(self.dynamics())(x, *(before[1:] if before else ()))

@@ -132,13 +132,13 @@ class Card(_Table):
     trained_on: tuple[Name, ...] | None = None
     expected_accuracy: float | None = Field(default=None, ge=0, le=1)
     architecture: str | None = None
-    settings: dict[str, Any] = {}
+    settings: dict[str, Any] = Field(default_factory=dict)
     """The architecture's options, the arguments of `--source`, or a NIR graph's dt and reset."""
     weights: str | None = None
     """Which entry to load, in a file that holds several sets of weights."""
     input: Input
     forward: Forward = Forward()
-    neurons: dict[str, Equation] = {}
+    neurons: dict[str, Equation] = Field(default_factory=dict)
     """By class name."""
 
     @property

@@ -38,3 +38,37 @@ class ModelInfo(Record):
     history: tuple[Epoch, ...] = ()
     notes: tuple[str, ...] = ()
     """Sentences for the report, such as a bias that was planted in training."""
+
+
+class LayerInfo(Record):
+    name: str
+    shape: tuple[int, ...]
+    """Of its weights: [out, in], then a convolution's kernel."""
+
+
+class NeuronInfo(Record):
+    name: str
+    framework: str | None = None
+    kind: str | None = None
+    constants: str = ""
+
+
+class Inspection(Record):
+    """What `inspect` found."""
+
+    version: Literal[1] = 1
+    file: str
+    format: str
+    framework: str | None
+    architecture: str | None
+    parameters: int | None
+    stored_accuracy: float | None
+    layers: tuple[LayerInfo, ...]
+    neurons: tuple[NeuronInfo, ...]
+    settings: tuple[Setting, ...]
+    card: str | None
+    ready: bool
+    """Whether `check` can load it as it is."""
+    obstacle: str | None
+    """What keeps the network from being built, other than a missing setting."""
+    next_step: str | None

@@ -5,10 +5,21 @@ from collections.abc import Iterator
 from torch import nn
 
 from snnaudit.network.frameworks import handwritten, norse, own, sinabs, snntorch, spikingjelly
-from snnaudit.network.frameworks.adapter import Adapter, Forward, lineage
+from snnaudit.network.frameworks.adapter import Adapter, Forward, framework_named, framework_of
 from snnaudit.network.frameworks.copying import clone
+from snnaudit.network.frameworks.isolation import one_pass
 
-__all__ = ["Adapter", "Forward", "adapt", "adapters", "clone", "lineage", "reset"]
+__all__ = [
+    "Adapter",
+    "Forward",
+    "adapt",
+    "adapters",
+    "clone",
+    "framework_named",
+    "framework_of",
+    "one_pass",
+    "reset",
+]
 
 
 def adapt(module: nn.Module) -> Adapter | None:

@@ -10,17 +10,23 @@ from snnaudit.network.neuron import Constant, Dynamics
 
 Forward = Callable[..., Any]
 
+FRAMEWORKS = {
+    "snntorch": "snnTorch",
+    "spikingjelly": "SpikingJelly",
+    "norse": "Norse",
+    "sinabs": "Sinabs",
+}
+
 # A subclass that defines only these still computes what its framework's class does.
 _HARMLESS = {"__init__", "__repr__", "__str__", "extra_repr", "supported_backends"}
 
 
 class Adapter:
-    """Stands for one neuron module's `forward`: the same arguments, results and hidden state.
-
-    The layer's output is the result, or its first item.
-    """
+    """Stands for one neuron module's `forward`: the same arguments, results and hidden state."""
 
     framework: ClassVar[str]
+    takes_sequence = False
+    """Whether the input has a time axis."""
 
     def __init__(self, module: Any, dynamics: Dynamics) -> None:
         self.module = module
@@ -33,6 +39,10 @@ class Adapter:
     def steps(self, x: Tensor) -> int:
         """How many time steps a call on `x` covers."""
         return 1
+
+    def output(self, result: Any) -> Tensor:
+        """The layer's output, from what a call returned."""
+        return result[0] if isinstance(result, tuple) else result
 
     def decayed(self, current: Tensor) -> Tensor:
         """The current as Norse and Sinabs store it, which is after its decay."""
@@ -51,6 +61,15 @@ class Adapter:
 def lineage(thing: object) -> list[str]:
     """The qualified names of an object's class and of that class's bases."""
     return [f"{kind.__module__}.{kind.__name__}" for kind in type(thing).__mro__]
+
+
+def framework_named(origin: str) -> str | None:
+    """The framework that a class of this qualified name belongs to."""
+    return FRAMEWORKS.get(origin.partition(".")[0])
+
+
+def framework_of(module: object) -> str | None:
+    return next(filter(None, map(framework_named, lineage(module))), None)
 
 
 def stock_class(module: object, package: str) -> str | None:

@@ -37,9 +37,13 @@ class Handwritten(Adapter):
         super().__init__(module, Dynamics(**fields))
         self.returns = statement.returns
         self.time_dim = _TIME_DIMS.get(statement.equation.time)
+        self.takes_sequence = self.time_dim is not None
 
     def steps(self, x: Tensor) -> int:
         return 1 if self.time_dim is None else x.shape[self.time_dim]
+
+    def output(self, result: Any) -> Tensor:
+        return result[self.returns.index("spikes")] if isinstance(result, tuple) else result
 
     def __call__(self, x: Tensor, membrane: Any = None) -> Any:
         if self.time_dim is not None:

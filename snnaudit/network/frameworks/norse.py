@@ -44,6 +44,8 @@ class Cell(Adapter):
 
 
 class Sequence(Cell):
+    takes_sequence = True
+
     def steps(self, x: Tensor) -> int:
         return x.shape[0]
 

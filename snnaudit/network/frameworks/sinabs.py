@@ -13,6 +13,7 @@ _FIRING: dict[str, Any] = {"MultiSpike": "floor", "MaxSpike": "floor", "SingleSp
 
 class Sinabs(Adapter):
     framework = "Sinabs"
+    takes_sequence = True
 
     def steps(self, x: Tensor) -> int:
         if not hasattr(self.module, "num_timesteps"):
@@ -80,7 +81,9 @@ def _rules(module: Any) -> dict[str, Any] | None:
         # With a floor, the output is the membrane before it.
         return {"fires": "never", "reset": "none"} if module.min_v_mem is None else None
     fire, reset = _stock_name(module.spike_fn), _stock_name(module.reset_fn)
-    subtracts = reset == "MembraneSubtract" and module.reset_fn.subtract_value is None
+    subtracts = (
+        reset == "MembraneSubtract" and getattr(module.reset_fn, "subtract_value", None) is None
+    )
     # Any other reset value is added at every step, fired or not.
     zeroes = reset == "MembraneReset" and module.reset_fn.reset_value == 0
     if fire not in _FIRING or not (subtracts or zeroes):
@@ -94,8 +97,9 @@ def _rules(module: Any) -> dict[str, Any] | None:
 
 
 def _stock_name(rule: Any) -> str:
-    kind = rule if isinstance(rule, type) else type(rule)
-    return kind.__name__ if kind.__module__.startswith("sinabs.") else ""
+    """A rule is a class or an instance of one."""
+    name = getattr(rule, "__name__", type(rule).__name__)
+    return name if rule.__module__.startswith("sinabs.") else ""
 
 
 def reset(module: Any) -> None:

@@ -1,6 +1,9 @@
 """SpikingJelly: one step on [B, ...], or all on [T, B, ...]; the membrane stays in the module."""
 
 import math
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -16,25 +19,30 @@ from snnaudit.network.frameworks.adapter import (
 )
 from snnaudit.network.neuron import Dynamics, Neuron
 
+_BACKEND_CHECKS = {
+    "spikingjelly.activation_based.base": "check_backend_library",
+    "spikingjelly.clock_driven.neuron": "check_backend",
+}
+
 
 class SpikingJelly(Adapter):
     framework = "SpikingJelly"
 
-    @property
-    def _multi_step(self) -> bool:
+    def __init__(self, module: Any, dynamics: Dynamics) -> None:
+        super().__init__(module, dynamics)
         # Before `step_mode`, the class said it.
-        old = (stock_class(self.module, "spikingjelly") or "").startswith("MultiStep")
-        return old or getattr(self.module, "step_mode", "s") == "m"
+        old = (stock_class(module, "spikingjelly") or "").startswith("MultiStep")
+        self.takes_sequence = old or getattr(module, "step_mode", "s") == "m"
 
     def steps(self, x: Tensor) -> int:
-        return x.shape[0] if self._multi_step else 1
+        return x.shape[0] if self.takes_sequence else 1
 
     def __call__(self, x: Tensor) -> Tensor:
         module = self.module
-        v = carried(module.v, x.shape[1:] if self._multi_step else x.shape)
+        v = carried(module.v, x.shape[1:] if self.takes_sequence else x.shape)
         spikes, membrane, _ = Neuron(self.dynamics, self.steps(x))(x, v)
         assert membrane is not None
-        if self._multi_step:
+        if self.takes_sequence:
             module.v, module.v_seq = membrane[-1], membrane
             return spikes
         module.v = membrane
@@ -74,3 +82,22 @@ def adapt(module: Any) -> Adapter | None:
 def reset(module: Any) -> None:
     if any(name.startswith("spikingjelly.") and "MemoryModule" in name for name in lineage(module)):
         module.reset()
+        if getattr(module, "backend", "torch") == "cupy":
+            module.backend = "torch"
+
+
+@contextmanager
+def without_cupy() -> Iterator[None]:
+    """Let the old versions build neurons that ask for CuPy. `reset` moves those to torch."""
+    checks = [
+        (module, name, getattr(module, name))
+        for path, name in _BACKEND_CHECKS.items()
+        if (module := sys.modules.get(path)) and hasattr(module, name)
+    ]
+    for module, name, _ in checks:
+        setattr(module, name, lambda backend: None)
+    try:
+        yield
+    finally:
+        for module, name, check in checks:
+            setattr(module, name, check)

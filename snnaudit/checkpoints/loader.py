@@ -1,0 +1,139 @@
+"""Load a model with nothing guessed in silence."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from torch import nn
+
+from snnaudit.checkpoints.answers import REQUIRED, Answers, CardSource, card_beside
+from snnaudit.checkpoints.conventions import drive
+from snnaudit.checkpoints.equations import declare_equations
+from snnaudit.checkpoints.readers import Reading, read_file, read_module
+from snnaudit.checkpoints.stale import forget_state
+from snnaudit.checkpoints.weights import refuse_non_finite
+from snnaudit.errors import SnnauditError
+from snnaudit.files import file_sha256
+from snnaudit.network import frameworks
+from snnaudit.schema.card import Card
+from snnaudit.schema.model import ModelInfo
+
+
+@dataclass(frozen=True)
+class LoadedModel:
+    module: nn.Module
+    """Normalised images [B, C, H, W] to class scores [B, K], in evaluation mode."""
+    card: Card
+    info: ModelInfo
+    training_hashes: frozenset[str] | None = None
+    """The content hashes of the images that it was trained on, if `train` wrote it."""
+
+
+@dataclass(frozen=True)
+class Examination:
+    """As much as can be told of a model. `module` is None while anything is missing."""
+
+    path: Path | None
+    answers: Answers
+    reading: Reading
+    module: nn.Module | None
+
+    @property
+    def framework(self) -> str | None:
+        network = self.reading.network
+        names = [frameworks.framework_of(part) for part in network.modules()] if network else []
+        names += [neuron.framework for neuron in self.reading.neurons]
+        return ", ".join(dict.fromkeys(filter(None, names))) or None
+
+    @property
+    def parameters(self) -> int | None:
+        parts = [] if self.reading.network is None else [*self.reading.network.parameters()]
+        parts = parts or [*self.reading.tensors.values()]
+        return sum(part.numel() for part in parts) or None
+
+
+def load_model(
+    model: str | Path | nn.Module,
+    *,
+    card: CardSource = None,
+    source: str | None = None,
+    allow_code: bool = False,
+) -> LoadedModel:
+    """Load a checkpoint, or copy a live module. Only `source` and `allow_code` run others' code."""
+    found = examine(model, card=card, source=source, allow_code=allow_code)
+    answers, reading, path = found.answers, found.reading, found.path
+    if found.module is None:
+        raise _incomplete(found)
+    complete, trained = answers.card(), reading.trained
+    info = ModelInfo(
+        name=path.name if path else answers.model,
+        sha256=file_sha256(path) if path else None,
+        format=reading.format,
+        framework=found.framework,
+        architecture=complete.architecture,
+        parameters=found.parameters,
+        target=complete.target,
+        classes=complete.classes,
+        positive=complete.positive_class,
+        settings=answers.settings,
+        stored_accuracy=reading.stored_accuracy,
+        history=trained.training.history if trained else (),
+        notes=trained.training.notes if trained else (),
+    )
+    return LoadedModel(found.module, complete, info, trained.training_hashes if trained else None)
+
+
+def examine(
+    model: str | Path | nn.Module, *, card: CardSource, source: str | None, allow_code: bool
+) -> Examination:
+    if isinstance(model, nn.Module):
+        if source:
+            raise SnnauditError("A live module needs no source. Leave that argument out.")
+        path, answers = None, Answers(type(model).__name__, card)
+        reading = read_module(model)
+    else:
+        path = Path(model)
+        if card is None and path.is_file() and card_beside(path).is_file():
+            card = card_beside(path) if card_beside(path) != path else None
+        answers = Answers(str(path), card)
+        reading = read_file(path, answers, source, allow_code)
+    refuse_non_finite(reading.tensors.items(), answers.model)
+
+    module = reading.network
+    if module is not None and not reading.gives_scores:
+        module = _driven(module, answers, takes_settings=bool(source) or reading.format == "NIR")
+    for name, question in REQUIRED.items():
+        answers.require(name, question)
+    answers.assume("input.resize", "bilinear", "the default of torchvision's Resize")
+    answers.assume("input.channels", "rgb", "the order of Pillow and torchvision")
+    answers.assume("input.encoding", "direct", "the same image at every step")
+    if answers["classes"]:
+        answers.assume("positive", answers["classes"][-1], "the last class")
+    return Examination(path, answers, reading, None if answers.missing else module)
+
+
+def _driven(network: nn.Module, answers: Answers, takes_settings: bool) -> nn.Module | None:
+    unused = ["architecture"] if answers["architecture"] else []
+    unused += ["[settings]"] if answers.table("settings") and not takes_settings else []
+    if unused:
+        raise SnnauditError(
+            f"{answers.card_name}: {unused[0]} has no effect, since this model brings its own "
+            "network. Remove it."
+        )
+    forget_state(network.eval())
+    declare_equations(network, answers)
+    return drive(network, answers)
+
+
+def _incomplete(found: Examination) -> SnnauditError:
+    answers = found.answers
+    if found.reading.obstacle:
+        return SnnauditError(f"{answers.model}: {found.reading.obstacle}")
+    if len(answers.missing) == 1:
+        lacks = f"{answers.missing[0].name} ({answers.missing[0].detail})"
+    else:
+        lacks = ", ".join(setting.name for setting in answers.missing)
+    if answers.card_path or not found.path:
+        step = f"Add {'it' if len(answers.missing) == 1 else 'them'} to {answers.card_name}."
+    else:
+        step = f"Draft a card with: snnaudit inspect {found.path} --write-card"
+    return SnnauditError(f"{answers.model}: still needs {lacks}. {step}")

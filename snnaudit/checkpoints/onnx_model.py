@@ -1,0 +1,115 @@
+"""An ONNX file, run by onnxruntime."""
+
+import copy
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from snnaudit.checkpoints.answers import Answers
+from snnaudit.checkpoints.containers import damaged, optional_library
+from snnaudit.checkpoints.exported import UNSEEN, Exported, Operation, check_dynamics
+from snnaudit.errors import SnnauditError
+
+
+class OnnxModel(Exported):
+    def __init__(self, path: Path, answers: Answers) -> None:
+        onnx = optional_library("onnx", "onnx", path)
+        optional_library("onnxruntime", "onnx", path)
+        try:
+            model = onnx.load(path, format="protobuf")
+        except onnx.checker.ValidationError as error:
+            raise SnnauditError(
+                f"{path}: its weights are in a .data file that is not beside it. Copy that too."
+            ) from error
+        except Exception as error:
+            raise damaged(path, error) from error
+        stored = {tensor.name for tensor in model.graph.initializer}
+        inputs = [value for value in model.graph.input if value.name not in stored]
+        if len(inputs) != 1:
+            raise SnnauditError(
+                f"{path}: takes {len(inputs)} inputs, and snnaudit has only the image to give. "
+                "Export it with the time loop and the state inside."
+            )
+        check_dynamics(_operations(model), answers)
+        tensor = inputs[0].type.tensor_type
+        super().__init__([side.dim_value or None for side in tensor.shape.dim], answers)
+        self._path, self._model, self._input = path, model, inputs[0].name
+        self._dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)
+        self._session: Any = None
+
+    def run(self, x: Tensor) -> list[Tensor]:
+        if self._session is None:
+            self._session = self._start()
+        results = self._session.run(None, {self._input: x.numpy(force=True).astype(self._dtype)})
+        return [torch.from_numpy(result).to(x.device, torch.float32) for result in results]
+
+    def _start(self) -> Any:
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = torch.get_num_threads()
+        options.log_severity_level = 4
+        try:
+            return onnxruntime.InferenceSession(
+                self._model.SerializeToString(), options, providers=["CPUExecutionProvider"]
+            )
+        except Exception as error:
+            raise SnnauditError(
+                f"{self._path}: onnxruntime cannot run it ({error}). Export it again."
+            ) from error
+
+    def weights(self) -> dict[str, Tensor]:
+        return {name: _values(tensor, flipped) for name, tensor, flipped in _synapses(self._model)}
+
+    def with_weights(self, change: Callable[[Tensor], Tensor]) -> "OnnxModel":
+        from onnx import numpy_helper
+
+        twin = copy.copy(self)
+        twin._model, twin._session = copy.deepcopy(self._model), None
+        for _, tensor, flipped in _synapses(twin._model):
+            changed = change(_values(tensor, flipped))
+            values = (changed.T if flipped else changed).numpy(force=True)
+            dtype = numpy_helper.to_array(tensor).dtype
+            tensor.CopyFrom(numpy_helper.from_array(values.astype(dtype), tensor.name))
+        return twin
+
+
+def _nodes(graph: Any) -> Iterator[Any]:
+    for node in graph.node:
+        yield node
+        for attribute in node.attribute:
+            yield from _nodes(attribute.g)
+
+
+def _operations(model: Any) -> Iterator[Operation]:
+    for node in _nodes(model.graph):
+        plain = node.domain in ("", "ai.onnx") and node.op_type not in ("Loop", "Scan")
+        yield node.op_type.lower() if plain else UNSEEN, node.input, node.output
+
+
+def _synapses(model: Any) -> list[tuple[str, Any, bool]]:
+    """Each weight tensor with its name, and whether it is stored as [in, out]."""
+    stored = {tensor.name: (tensor.name, tensor, False) for tensor in model.graph.initializer}
+    found = {}
+    for node in _nodes(model.graph):
+        attributes = {attribute.name: attribute for attribute in node.attribute}
+        if node.op_type == "Constant" and "value" in attributes:
+            stored[node.output[0]] = node.output[0], attributes["value"].t, False
+        elif node.op_type in ("Identity", "Cast", "Transpose") and node.input[0] in stored:
+            name, tensor, flipped = stored[node.input[0]]
+            stored[node.output[0]] = name, tensor, flipped ^ (node.op_type == "Transpose")
+        elif node.op_type in ("Conv", "Gemm", "MatMul") and node.input[1] in stored:
+            name, tensor, flipped = stored[node.input[1]]
+            by_row = node.op_type == "Conv" or ("transB" in attributes and attributes["transB"].i)
+            found[name] = name, tensor, len(tensor.dims) == 2 and flipped == bool(by_row)
+    return list(found.values())
+
+
+def _values(tensor: Any, flipped: bool) -> Tensor:
+    from onnx import numpy_helper
+
+    values = torch.from_numpy(numpy_helper.to_array(tensor).astype("float32"))
+    return values.T if flipped else values

@@ -1,0 +1,163 @@
+"""Rebuild a whole pickled model from its stand-ins.
+
+A pickle holds no `forward`, so this works only for trees of containers and layers whose forward
+pass is common knowledge.
+"""
+
+import inspect
+from collections import OrderedDict
+from collections.abc import Iterator
+from types import SimpleNamespace
+from typing import Any
+
+from torch import Tensor, nn
+
+from snnaudit.checkpoints.inert import StandIn, origin_of
+from snnaudit.network import frameworks
+
+_PLAIN_LAYERS = {
+    *("Linear", "Conv1d", "Conv2d", "BatchNorm1d", "BatchNorm2d", "GroupNorm", "LayerNorm"),
+    *("AvgPool1d", "AvgPool2d", "MaxPool1d", "MaxPool2d", "AdaptiveAvgPool2d", "AdaptiveMaxPool2d"),
+    *("Flatten", "Unflatten", "Identity", "ZeroPad2d", "ReLU", "Sigmoid", "Softmax", "LogSoftmax"),
+}
+_BOOKKEEPING = {*vars(nn.Module()), "mem", "syn", "spk", "reset", "v_mem", "i_syn", "v", "v_seq"}
+
+
+class NeedsSource(Exception):
+    """A part of the pickled model is known only to the user's code."""
+
+
+def is_module(value: Any) -> bool:
+    return isinstance(value, StandIn) and isinstance(value.attributes.get("_modules"), dict)
+
+
+def modules_of(module: StandIn, name: str = "") -> Iterator[tuple[str, StandIn]]:
+    yield name, module
+    for key, child in module.attributes["_modules"].items():
+        if is_module(child):
+            yield from modules_of(child, f"{name}.{key}".lstrip("."))
+
+
+def state_of(module: StandIn) -> dict[str, Any]:
+    """What `state_dict()` would have given."""
+    state = {}
+    for layer, part in modules_of(module):
+        unsaved = part.attributes.get("_non_persistent_buffers_set", ())
+        for name, value in _tensors(part).items():
+            if value is not None and name not in unsaved:
+                state[f"{layer}.{name}".lstrip(".")] = value
+    return state
+
+
+def _tensors(module: StandIn) -> dict[str, Any]:
+    return {**module.attributes.get("_parameters", {}), **module.attributes.get("_buffers", {})}
+
+
+def rebuild(module: StandIn) -> nn.Module:
+    package, kind = module.origin.partition(".")[0], module.origin.rpartition(".")[2]
+    attributes = module.attributes
+    for hooks in ("_forward_hooks", "_forward_pre_hooks"):
+        for hook in attributes.get(hooks, {}).values():
+            # Sinabs' own hooks only count; any other may change what the layer does.
+            if not origin_of(hook).startswith("sinabs."):
+                raise NeedsSource(f"the hook {origin_of(hook)}")
+    if package not in ("torch", "snntorch", "spikingjelly", "sinabs"):
+        raise NeedsSource(f"the class {module.origin}")
+
+    children = attributes["_modules"]
+    if kind in ("DataParallel", "Network"):
+        return rebuild(children["module" if package == "torch" else "spiking_model"])
+    if kind in ("Sequential", "SeqToANNContainer", "Repeat"):
+        layers = OrderedDict((name, rebuild(child)) for name, child in children.items())
+        return nn.Sequential(layers) if kind == "Sequential" else _OverTime(layers)
+    if kind.startswith("Dropout"):
+        return nn.Identity()
+    if kind == "FlattenTime":
+        return nn.Flatten(0, 1)
+    if kind == "UnflattenTime":
+        return _impersonate(module, _UnflattenTime)
+    if kind == "SumPool2d":
+        return _SumPool(attributes["kernel_size"], attributes["stride"], 0, attributes["ceil_mode"])
+    if kind in _PLAIN_LAYERS:
+        layer = _construct(getattr(nn, kind), module)
+        multi_step = attributes.get("_step_mode") == "m" and kind != "Linear"
+        return _OverTime(layer) if multi_step else layer
+    neuron = _impersonate(module, _Neuron)
+    if frameworks.adapt(neuron) is None:
+        raise NeedsSource(f"the class {module.origin}, as it is set up here")
+    return neuron
+
+
+def _construct(kind: type[nn.Module], module: StandIn) -> nn.Module:
+    """A torch layer keeps each of its arguments in an attribute of the same name."""
+    tensors = _tensors(module)
+    names = inspect.signature(kind).parameters
+    arguments = {name: module.attributes[name] for name in names if name in module.attributes}
+    if "bias" in names:
+        arguments["bias"] = tensors.get("bias") is not None
+    layer = kind(**arguments)
+    layer.load_state_dict({name: value for name, value in tensors.items() if value is not None})
+    return layer
+
+
+class _OverTime(nn.Sequential):
+    """Stateless layers, applied with the first two axes merged."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(x.flatten(0, 1)).unflatten(0, x.shape[:2])
+
+
+class _SumPool(nn.AvgPool2d):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments, divisor_override=1)
+
+
+class _UnflattenTime(nn.Module):
+    batch_size: int
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x.unflatten(0, (self.batch_size, -1))
+
+
+class _Neuron(nn.Module):
+    """Has a framework neuron's name and attributes, which is all that its adapter needs."""
+
+    v = v_seq = None
+
+    def forward(self, x: Tensor) -> Any:
+        adapter = frameworks.adapt(self)
+        assert adapter is not None
+        return adapter(x)
+
+
+def _impersonate(module: StandIn, base: type[nn.Module]) -> nn.Module:
+    package, _, kind = module.origin.rpartition(".")
+    twin = type(kind, (base,), {"__module__": package})()
+    attributes = module.attributes
+    # SpikingJelly keeps some attributes as "memories", and others behind properties.
+    for name, value in {**attributes, **attributes.get("_memories", {})}.items():
+        if name not in _BOOKKEEPING and not name.startswith("_memories"):
+            name = name[1:] if name in ("_step_mode", "_store_v_seq") else name
+            if not callable(getattr(twin, name, None)):
+                setattr(twin, name, _revive(value))
+    for name, value in _tensors(module).items():
+        if name not in _BOOKKEEPING:
+            is_parameter = isinstance(value, Tensor) and value.is_floating_point()
+            setattr(twin, name, nn.Parameter(value, False) if is_parameter else value)
+    for name, child in attributes["_modules"].items():
+        is_synapse = name in ("recurrent", "rec_connect")
+        setattr(twin, name, rebuild(child) if is_synapse else _revive(child))
+    return twin
+
+
+def _revive(value: Any) -> Any:
+    """For a class, method or object: something with its name and its plain attributes."""
+    is_object = isinstance(value, StandIn)
+    if not is_object and not (isinstance(value, type) and issubclass(value, StandIn)):
+        return value
+    module, _, name = value.origin.rpartition(".")
+    if is_object and name == "getattr":
+        module, name = origin_of(value.arguments[0]).rpartition(".")[0], value.arguments[1]
+    attributes = value.attributes if is_object else {}
+    plain = {key: item for key, item in attributes.items() if not isinstance(item, dict)}
+    return SimpleNamespace(**plain | {"__module__": module, "__name__": name})

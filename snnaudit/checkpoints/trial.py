@@ -1,0 +1,118 @@
+"""One trial run of a network, watched closely enough to tell how it is meant to be called."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.utils.weak import WeakTensorKeyDictionary
+
+from snnaudit.checkpoints.driver import Feed
+from snnaudit.checkpoints.stale import batch_shaped
+from snnaudit.network import frameworks
+from snnaudit.network.graph import leaves, name_of
+from snnaudit.network.neuron import Dynamics
+from snnaudit.network.precision import Float64, float64_copy
+
+_KINDS = {
+    **dict.fromkeys(("linear", "conv1d", "conv2d"), "logits"),
+    **dict.fromkeys(("gt", "ge"), "spikes"),
+    "sigmoid": "probabilities",
+}
+
+
+@dataclass
+class Trial:
+    outputs: dict[Any, Tensor] = field(default_factory=dict)
+    kinds: dict[Any, str | None] = field(default_factory=dict)
+    """Whether each output stems from "spikes", "membranes", "logits" or "probabilities"."""
+    steps: Counter[str] = field(default_factory=Counter)
+    """For each neuron layer that ran, how many time steps it saw."""
+    activity: dict[str, list[float]] = field(default_factory=dict)
+    """For each of those layers, its total output at each call."""
+    takes_sequences: bool = False
+    last_neurons: Dynamics | None = None
+    stale: list[tuple[str, str]] = field(default_factory=list)
+    """The layers and attributes whose earlier, batch-shaped value the run replaced."""
+
+    @property
+    def timesteps(self) -> int | None:
+        """Most layers' count, since one neuron module may serve several layers."""
+        tally = Counter(self.steps.values())
+        return max(tally, key=lambda steps: (tally[steps], -steps), default=None)
+
+
+class _Tracker(Float64):
+    """Notes what kind of value each tensor stems from."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.kinds = WeakTensorKeyDictionary()
+        self.in_neuron = False
+
+    def apply(self, func: Any, args: Any, kwargs: Any) -> Any:
+        result = func(*args, **kwargs)
+        name = name_of(func)
+        inherited = filter(None, map(self.kinds.get, leaves((args, kwargs), Tensor)))
+        kind = "membranes" if self.in_neuron else _KINDS.get(name) or next(inherited, None)
+        if kind and not name.endswith("_like"):
+            for tensor in leaves(args[0] if name == "setitem" else result, Tensor):
+                self.kinds[tensor] = kind
+        return result
+
+
+class Bench:
+    """A private copy of a network, run as capture will run it: in float64, with seeded draws."""
+
+    def __init__(self, network: nn.Module) -> None:
+        self.network = float64_copy(network)
+        self._trial, self._tracker = Trial(), _Tracker()
+        self.has_neurons = False
+        for name, adapter in frameworks.adapters(self.network):
+            self.has_neurons = True
+            adapter.module.register_forward_pre_hook(self._enter)
+            adapter.module.register_forward_hook(
+                partial(self._leave, name, adapter), with_kwargs=True
+            )
+
+    def run(self, feed: Feed, images: Tensor, *, passes: int = 1) -> Trial:
+        """With several passes, the last is returned, and state is not reset between them."""
+        held = batch_shaped(self.network)
+        with frameworks.one_pass(self.network, len(images)):
+            for _ in range(passes):
+                trial, tracker = self._trial, self._tracker = Trial(), _Tracker()
+                with tracker.active():
+                    trial.outputs = feed.run(self.network, images.clone())
+            trial.stale = [
+                (layer, name)
+                for (layer, name), value in held.items()
+                if getattr(self.network.get_submodule(layer), name, None) is not value
+            ]
+        for place, output in trial.outputs.items():
+            counts = bool(((output >= 0) & (output == output.round())).all())
+            trial.kinds[place] = tracker.kinds.get(output, "spikes" if counts else None)
+        return trial
+
+    def _enter(self, *_: Any) -> None:
+        self._tracker.in_neuron = True
+
+    def _leave(
+        self, name: str, adapter: frameworks.Adapter, _: Any, args: Any, kwargs: Any, result: Any
+    ) -> None:
+        trial, tracker = self._trial, self._tracker
+        output = adapter.output(result)
+        trial.steps[name] += adapter.steps(leaves((args, kwargs), Tensor)[0])
+        trial.activity.setdefault(name, []).append(float(output.sum()))
+        trial.takes_sequences |= adapter.takes_sequence
+        trial.last_neurons = adapter.dynamics
+        tracker.in_neuron = False
+        tracker.kinds[output] = "membranes" if adapter.dynamics.fires == "never" else "spikes"
+
+
+def noise(batch: int, shape: tuple[int, ...], mean: float, std: float) -> Tensor:
+    """Normalised images of random pixels, each with a brightness of its own."""
+    seeded = torch.Generator().manual_seed(0)
+    pixels = torch.rand(batch, *shape, generator=seeded, dtype=torch.float64)
+    return (pixels ** torch.linspace(0.5, 2, batch).view(-1, 1, 1, 1) - mean) / std
