@@ -12,9 +12,9 @@ from snnaudit.report.view import dataset_views
 from snnaudit.schema.result import Result
 
 SECTIONS = {
+    "datasets": "Across data sets",
     "checks": "Checks",
     "baseline": "Against the baseline",
-    "datasets": "Across data sets",
     "groups": "Groups",
     "conditions": "Conditions and hardware",
     "intersections": "Intersections",

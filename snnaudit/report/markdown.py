@@ -13,11 +13,12 @@ _MARKUP = re.compile(
     r"""[\\`*\[\]<>|~&#$]
     | (?<![^\W_])_ | _(?![^\W_])     # an underscore inside a word is plain
     | :(?=//) | (?<=www)\.           # links
-    | ^[-+] | (?<=^\d)[.)](?=\ )      # lists""",
+    | ^[-+]                          # lists""",
     re.VERBOSE | re.IGNORECASE,
 )
 # GitHub finds addresses, mentions and emoji even when escaped, but not across a word joiner.
-_SHORTHAND = re.compile(r"@|:(?=[\w+-]+:)")
+# One also parts a leading number from the full stop that would make it a list.
+_SHORTHAND = re.compile(r"@|:(?=[\w+-]+:)|^\d+(?=[.)](?!\S))")
 
 
 def render_markdown(result: Result) -> str:

@@ -2,7 +2,9 @@
 
 import base64
 import hashlib
+import html
 import inspect
+import re
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -22,8 +24,7 @@ def render_page(template: Path, **context: object) -> str:
     style = (TEMPLATES / "style.css").read_text(encoding="utf-8")
     digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
     page = _environment().from_string(template.read_text(encoding="utf-8"))
-    html = page.render(context, style=Markup(style), style_digest=Markup(digest))
-    return printable(html) + "\n"
+    return printable(page.render(context, style=Markup(style), style_digest=Markup(digest))) + "\n"
 
 
 def render_part(name: str, **context: object) -> Markup:
@@ -32,6 +33,12 @@ def render_part(name: str, **context: object) -> Markup:
 
 def macro(name: str) -> Callable[..., Markup]:
     return getattr(_environment().get_template("plots.html").module, name)
+
+
+def _prose(sentence: str) -> Markup:
+    """Set a sentence's command-line options as code, so that none breaks at its hyphens."""
+    escaped = html.escape(sentence)
+    return Markup(re.sub(r"(?<![\w-])--[a-z][a-z-]*", r"<kbd>\g<0></kbd>", escaped))
 
 
 @cache
@@ -45,5 +52,5 @@ def _environment() -> Environment:
         auto_reload=False,
     )
     environment.globals.update(SYMBOLS=wording.SYMBOLS, METRIC_NAMES=METRIC_NAMES)
-    environment.filters.update(inspect.getmembers(wording, inspect.isfunction))
+    environment.filters.update(inspect.getmembers(wording, inspect.isfunction), prose=_prose)
     return environment

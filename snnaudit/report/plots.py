@@ -50,10 +50,12 @@ class Interval:
     low: float | None = None
     high: float | None = None
     note: str = ""
+    marked: bool = False
+    """Set apart in bold, as the group that a finding is about."""
 
     @classmethod
-    def of(cls, name: str, estimate: Estimate, note: str = "") -> "Interval":
-        return cls(name, estimate.value, estimate.low, estimate.high, note)
+    def of(cls, name: str, estimate: Estimate, note: str = "", marked: bool = False) -> "Interval":
+        return cls(name, estimate.value, estimate.low, estimate.high, note, marked)
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from snnaudit.schema.result import Result
 
 WIDTH = 80
 HARDWARE_PER_TABLE = 3
+WIDEST_COLUMN = 22
 MOST_REASONS = {"pass": 1, "fail": 4, "inconclusive": 4}
 COLOURS = {"pass": "green", "fail": "red", "inconclusive": "yellow"}
 
@@ -52,7 +53,11 @@ def _table(digest: Digest, hardware: list[str]) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=0)
     table.add_column(_text(digest.title), overflow="fold")
     for name in hardware:
-        table.add_column(_text(f"  {name}"), overflow="fold")
+        # Figures keep their width, so that it is the labels that wrap.
+        cells = (row.get(name) for rows in digest.sections.values() for row in rows.values())
+        header = _text(f"  {name}")
+        widest = max(text.cell_len for text in (header, *map(_entry, cells)))
+        table.add_column(header, overflow="fold", width=min(widest, WIDEST_COLUMN))
     for heading, rows in digest.sections.items():
         shown = {label: row for label, row in rows.items() if row.keys() & hardware}
         if shown:

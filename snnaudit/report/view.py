@@ -1,10 +1,10 @@
 """One data set's part of a result, arranged for look-up."""
 
-from collections.abc import Iterable
-
 from snnaudit.schema.data import DatasetInfo
-from snnaudit.schema.measures import FLOAT, ORIGINAL, Effect, Run, RunKey
+from snnaudit.schema.measures import FLOAT, ORIGINAL, Effect, Run
 from snnaudit.schema.result import Check, Result
+
+WORST_FIRST = ("fail", "inconclusive", "waived", "inherited", "pass")
 
 
 class DatasetView:
@@ -27,9 +27,8 @@ class DatasetView:
         """The attributes shown first: the gated ones, where there are any."""
         self.others = [name for name in self.first.groups if name not in self.leading]
 
-    def checks_of(self, run: RunKey) -> list[Check]:
-        key = (run.condition, run.hardware)
-        return [check for check in self.checks if (check.run.condition, check.run.hardware) == key]
+    def checks_on(self, hardware: str) -> list[Check]:
+        return [check for check in self.checks if check.run.hardware == hardware]
 
     def effects(self, of: str, hardware: str | None = None) -> list[tuple[Run, Effect]]:
         return [
@@ -38,16 +37,13 @@ class DatasetView:
             if hardware in (None, run.hardware) and (effect := run.effect(of))
         ]
 
-    def outcome(self, run: RunKey) -> str | None:
-        return worst_outcome(self.checks_of(run))
+    def outcome(self, hardware: str, condition: str | None = None) -> str:
+        """The worst outcome among a profile's checks, under one condition or under all."""
+        checks = self.checks_on(hardware)
+        found = {check.outcome for check in checks if condition in (None, check.run.condition)}
+        return next((outcome for outcome in WORST_FIRST if outcome in found), "not_gated")
 
 
 def dataset_views(result: Result) -> list[DatasetView]:
     audited = {run.dataset for run in result.runs}
     return [DatasetView(result, info) for info in result.datasets if info.name in audited]
-
-
-def worst_outcome(checks: Iterable[Check]) -> str | None:
-    outcomes = {check.outcome for check in checks}
-    worst_first = ("fail", "inconclusive", "waived", "inherited", "pass")
-    return next((outcome for outcome in worst_first if outcome in outcomes), None)

@@ -86,8 +86,8 @@ def tally(checks: Iterable[Check], *, symbols: bool = False) -> str:
 
 
 def run_name(run: RunKey) -> str:
-    condition = "" if run.condition == ORIGINAL else f", {run.condition}"
-    return f"{run.dataset}{condition} on {run.hardware}"
+    condition = "" if run.condition == ORIGINAL else f" under {run.condition}"
+    return f"{run.dataset}{condition} ({run.hardware})"
 
 
 def scope(entry: Scope) -> str:

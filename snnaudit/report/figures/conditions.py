@@ -19,7 +19,11 @@ def heat_maps(view: DatasetView) -> Iterator[Markup]:
     yield _map(
         "Accuracy, and how each run's checks came out",
         view,
-        lambda run: Cell(percent(run.accuracy), heat(run.accuracy), outcome=view.outcome(run)),
+        lambda run: Cell(
+            percent(run.accuracy),
+            heat(run.accuracy),
+            outcome=view.outcome(run.hardware, run.condition),
+        ),
     )
     yield from (_gap_map(view, attribute) for attribute in view.leading)
 

@@ -11,6 +11,7 @@ from snnaudit.report.wording import (
     bounds,
     change,
     percent,
+    ratio,
     run_name,
     sentence_case,
     with_bounds,
@@ -32,17 +33,18 @@ def leading_plot(result: Result, views: Sequence[DatasetView]) -> Markup:
     attribute = check.attribute or view.leading[0]
     if len(run.groups[attribute]) > MOST_ON_FIRST_SCREEN:
         return Markup()
-    where = f"by {words(attribute)}: {run_name(run)}"
-    if check.kind == "uneven_effect" and (effect := run.effect("condition")):
+    where = f"by {words(attribute)}, on {run_name(run)}"
+    against = {"uneven_effect": "condition", "chip_cost": "hardware", "regression": "baseline"}
+    metric = check.metric or "accuracy"
+    if metric == "accuracy" and (effect := run.effect(against.get(check.kind, ""))):
         rows = [
-            Interval.of(group.name, group.accuracy_change)
+            Interval.of(group.name, group.accuracy_change, marked=group.name == check.harmed)
             for group in effect.attributes[attribute].groups
         ]
-        return interval_plot(f"Change in accuracy {where}", rows, Axis(label=change), reference=0)
-    metric = check.metric or "accuracy"
-    if not run.gaps[attribute][metric].applicable:
-        metric = "accuracy"
-    return _rates(f"{_rate_name(run, attribute, metric)} {where}", run.groups[attribute], metric)
+        axis = Axis(label=change, span=0.1)
+        return interval_plot(f"Points of accuracy gained or lost {where}", rows, axis, reference=0)
+    title = f"{_rate_name(run, attribute, metric)} {where}"
+    return _rates(title, run.groups[attribute], metric, check.harmed)
 
 
 def rate_plots(run: Run, attribute: str) -> Iterator[tuple[Markup, str]]:
@@ -51,28 +53,24 @@ def rate_plots(run: Run, attribute: str) -> Iterator[tuple[Markup, str]]:
         if not gap.applicable:
             continue
         line = f"{sentence_case(METRIC_NAMES[metric])} gap: {with_bounds(gap)}."
-        if gap.ratio and metric == "statistical_parity":
-            line += f" Lowest over highest: {with_bounds(gap.ratio, percent)}."
+        if metric == "statistical_parity":
+            own = run.label_gaps.get(attribute)
+            if own and own.value is not None:
+                line += f" The labels' own: {with_bounds(own)}."
+            if gap.ratio:
+                line += f" Lowest rate over highest: {with_bounds(gap.ratio, ratio)}."
         yield _rates(_rate_name(run, attribute, metric), run.groups[attribute], metric), line
-    own = run.label_gaps.get(attribute)
-    if own and own.applicable and own.value is not None:
-        rows = [
-            Interval.of(group.name, group.label_rate)
-            for group in run.groups[attribute]
-            if group.label_rate
-        ]
-        plot = interval_plot(f"Share labelled “{own.of_class}”", rows, Axis(label=percent))
-        yield plot, f"A perfect model would have this parity gap: {with_bounds(own)}."
 
 
 def check_plot(check: Check, peers: Sequence[Check]) -> Markup:
-    """The check's bounds and tolerance, on a scale shared with the checks of its kind."""
-    if check.tolerance is None:
-        return Markup()
-    alike = [peer for peer in peers if peer.kind == check.kind]
-    ends = [end for peer in alike for end in (peer.value, peer.low, peer.high, peer.tolerance)]
-    scale = Scale(Axis(include=(0, 2 * min(check.tolerance, 0.5))), ends)
-    return macro("whisker")(scale, check.value, check.low, check.high, check.tolerance)
+    """The check's bounds about its tolerance, on a scale shared with the checks that are alike."""
+    tolerance = check.tolerance or 0
+    alike = (peer for peer in peers if (peer.must_be, peer.tolerance) == (check.must_be, tolerance))
+    ends = (end for peer in alike for end in (peer.value, peer.low, peer.high) if end is not None)
+    reach = 1.1 * max(abs(end - tolerance) for end in (0, *ends))
+    return macro("check_plot")(
+        check, Scale(Axis(ticks=(tolerance - reach, tolerance + reach)), [tolerance])
+    )
 
 
 def confusion_matrix(run: Run, attribute: str, classes: Sequence[str]) -> Markup:
@@ -90,7 +88,7 @@ def intersection_map(run: Run, intersection: Intersection) -> Markup:
         pair: Cell(
             "▼ " * (pair in intersection.behind) + percent(rate.value),
             heat(rate.value),
-            f"{bounds(rate, percent)}\n{rate.total:,} images",
+            f"{bounds(rate)}\nn = {rate.total:,}",
         )
         for pair, rate in rates.items()
         if rate.total
@@ -99,18 +97,22 @@ def intersection_map(run: Run, intersection: Intersection) -> Markup:
     first, second = map(words, intersection.attributes)
     return heat_map(
         f"Accuracy by {first} and {second}: {run_name(run)}",
-        first,
+        sentence_case(first),
         seconds,
         [(row, [cells.get((row, column)) for column in seconds]) for row in firsts],
     )
 
 
-def _rates(title: str, groups: Sequence[Group], metric: Metric) -> Markup:
-    rows = [
-        Interval.of(group.name, rate, f"n = {rate.total:,}")
-        for group in groups
-        if (rate := group.rates.get(metric))
-    ]
+def _rates(
+    title: str, groups: Sequence[Group], metric: Metric, harmed: str | None = None
+) -> Markup:
+    rows = []
+    for group in groups:
+        rate = group.rates[metric]
+        note = f"n = {rate.total:,}"
+        if metric == "statistical_parity" and group.label_rate and group.label_rate.total:
+            note = f"labels: {percent(group.label_rate.value)}"
+        rows.append(Interval.of(group.name, rate, note, marked=group.name == harmed))
     return interval_plot(title, rows, Axis(label=percent, span=0.2))
 
 
