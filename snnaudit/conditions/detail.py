@@ -42,5 +42,5 @@ def noise(pixels: Pixels, sigma: float, seeds: Iterable[int]) -> Pixels:
 def _each(pixels: Pixels, change: Callable[[Image.Image], Image.Image]) -> Pixels:
     changed = np.empty_like(pixels)
     for at, image in enumerate(pixels):
-        changed[at] = change(Image.fromarray(image))
+        changed[at] = np.asarray(change(Image.fromarray(image)))
     return changed

@@ -138,7 +138,8 @@ def _decode_chunk(chunk: Chunk, names: Sequence[str], geometry: Geometry) -> lis
         elif (image := decode(content, names[row])) is None:
             problems[at] = "unreadable"
         else:
-            pixels[at], swatches[at] = resize(image, geometry, names[row]), swatch(image)
+            pixels[at] = np.asarray(resize(image, geometry, names[row]))
+            swatches[at] = np.asarray(swatch(image))
     judged = zip(chunk, pixels, problems, removal_reasons(swatches), strict=True)
     return [
         _Decoded(

@@ -1,4 +1,7 @@
-"""The cleaning rule: which images are black and white, or of abnormal colour."""
+"""The cleaning rule: which images are black and white, or of abnormal colour.
+
+It judges shares of pixels, never an average: a dark face before a blue sky averages to purple.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,6 +9,13 @@ from PIL import Image
 
 BLACK_AND_WHITE, ABNORMAL_COLOUR = "black_and_white", "abnormal_colour"
 SWATCH_SIDE = 32
+CENTRE = np.s_[:, 8:26, 8:24]
+
+GREY_SHARE = 0.95
+GREY_SATURATION, GREY_NOISE = 0.1, 4
+"""A pixel is judged against its own brightness, so that a dark or backlit face is not grey."""
+SKIN_SHARE = 0.1
+SKIN_SATURATION = 0.85
 
 
 def swatch(image: Image.Image) -> Image.Image:
@@ -15,6 +25,16 @@ def swatch(image: Image.Image) -> Image.Image:
 
 def removal_reasons(swatches: NDArray[np.uint8]) -> list[str | None]:
     """Say why each of uint8 [n, 32, 32, 3] is removed, or None if it is kept."""
-    red, green, blue = np.moveaxis(swatches.astype(np.int16), -1, 0)
-    chroma = np.maximum(np.abs(red - green), np.abs(green - blue))
-    return [BLACK_AND_WHITE if grey else None for grey in (chroma <= 4).mean((1, 2)) > 0.95]
+    red, green, blue = np.moveaxis(swatches, -1, 0).astype(np.int16, order="C")
+    value = np.maximum(np.maximum(red, green), blue)
+    chroma = value - np.minimum(np.minimum(red, green), blue)
+    colourless = chroma <= GREY_SATURATION * value + GREY_NOISE
+    # An HSV hue between -30 and 45 degrees.
+    warm = (red == value) & (-chroma < 2 * (green - blue)) & (4 * (green - blue) < 3 * chroma)
+    skin = warm & (chroma <= SKIN_SATURATION * value)
+    grey = colourless.mean((1, 2)) >= GREY_SHARE
+    abnormal = skin[CENTRE].mean((1, 2)) < SKIN_SHARE
+    return [
+        BLACK_AND_WHITE if is_grey else ABNORMAL_COLOUR if is_abnormal else None
+        for is_grey, is_abnormal in zip(grey, abnormal, strict=True)
+    ]

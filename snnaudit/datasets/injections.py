@@ -5,8 +5,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from snnaudit.datasets.dataset import Dataset
+from snnaudit.datasets.spelling import key, listing
 from snnaudit.datasets.splits import lots
-from snnaudit.datasets.tables import key, listing
 from snnaudit.errors import SnnauditError
 
 CORRELATION_TOLERANCE = 0.02

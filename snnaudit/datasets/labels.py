@@ -1,22 +1,21 @@
 """Chooses a catalog's target, attributes and identities, and spells their values one way."""
 
 import hashlib
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import pandas as pd
 
 from snnaudit.datasets.catalog import Catalog
 from snnaudit.datasets.dataset import Dataset
-from snnaudit.datasets.tables import key, listing
+from snnaudit.datasets.spelling import distinct, key, listing, respell, strangers, value_key
 from snnaudit.errors import SnnauditError
 from snnaudit.schema.data import DatasetInfo
 
 MAX_GROUPS = 50
 RESERVED = (
     *("image", "label", "identity", "dataset", "condition"),
-    *("hardware", "prediction", "hash", "problem"),
+    *("hardware", "prediction", "hash", "problem", "removed", "tied"),
 )
 
 
@@ -50,8 +49,8 @@ def to_dataset(catalog: Catalog, columns: Columns, classes: Sequence[str] | None
     """Label every row of `catalog`. With `classes`, labels must be those, and take their form."""
     target = columns.target and _column(catalog, columns.target, "--target")
     identity = columns.identity or catalog.identity
-    gated = [_column(catalog, name, "--attribute") for name in columns.attributes]
-    gated = list(dict.fromkeys(gated if not catalog.is_known else [*catalog.gated, *gated]))
+    named = [_column(catalog, name, "--attribute") for name in columns.attributes]
+    gated = list(dict.fromkeys([*catalog.gated, *named]))
     others = [name for name in catalog.groups if name not in (target, *gated)]
 
     nulls = pd.Series(pd.NA, catalog.table.index, "string")
@@ -60,13 +59,13 @@ def to_dataset(catalog: Catalog, columns: Columns, classes: Sequence[str] | None
         classes = tuple(classes or _values(catalog, target))
         table["label"] = _labels(catalog, target, classes)
     if identity:
-        table["identity"] = _hashed(catalog.table[_column(catalog, identity, "--identity")])
+        table["identity"] = hashed(catalog.table[_column(catalog, identity, "--identity")])
     groups = {name: _groups(catalog, name) for name in (*gated, *others)}
     for name, values in groups.items():
         table[name] = respell(catalog.table[name], values)
 
     partners = [name for name in (target, *groups) if name]
-    pairs = {frozenset(pair): pair for pair in ((a, b) for a in gated[::-1] for b in partners)}
+    pairs = [(a, b) for at, a in enumerate(gated) for b in partners if b not in gated[: at + 1]]
     info = DatasetInfo(
         name=catalog.name,
         origin=catalog.origin,
@@ -75,28 +74,11 @@ def to_dataset(catalog: Catalog, columns: Columns, classes: Sequence[str] | None
         target=target or None,
         groups=groups,
         gated=tuple(gated),
-        intersections=tuple(pair for both, pair in pairs.items() if len(both) == 2),
+        intersections=tuple(dict.fromkeys(pairs)),
         has_identities=bool(table["identity"].notna().any()),
         notes=catalog.notes,
     )
     return Dataset(info, table.reset_index(drop=True), catalog.store, tuple(classes or ()))
-
-
-def value_key(value: str) -> str:
-    """As `key`; and a whole number is the same with or without a spreadsheet's decimals."""
-    return re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", key(value))
-
-
-def respell(column: pd.Series, names: Iterable[str]) -> pd.Series:
-    """Give each value the spelling that it has in `names`, or null if it is not among them."""
-    spelling = {value_key(name): name for name in names}
-    found = {value: spelling.get(value_key(value)) for value in column.dropna().unique()}
-    return column.map(found).astype("string")
-
-
-def strangers(column: pd.Series, names: Iterable[str]) -> list[str]:
-    known = {value_key(name) for name in names}
-    return sorted(value for value in column.dropna().unique() if value_key(value) not in known)
 
 
 def _column(catalog: Catalog, name: str, option: str) -> str:
@@ -107,12 +89,7 @@ def _column(catalog: Catalog, name: str, option: str) -> str:
 
 
 def _values(catalog: Catalog, column: str) -> tuple[str, ...]:
-    """A column's published values, or else each value found, in its commonest spelling."""
-    if column in catalog.groups:
-        return catalog.groups[column]
-    counts = catalog.table[column].value_counts().sort_index().sort_values(kind="stable")
-    commonest = {value_key(value): value for value in counts.index}
-    return tuple(commonest[name] for name in sorted(commonest))
+    return catalog.groups.get(column) or distinct(catalog.table[column])
 
 
 def _labels(catalog: Catalog, target: str, classes: Sequence[str]) -> pd.Series:
@@ -139,8 +116,8 @@ def _groups(catalog: Catalog, attribute: str) -> tuple[str, ...]:
     return groups
 
 
-def _hashed(identities: pd.Series) -> pd.Series:
+def hashed(identities: pd.Series) -> pd.Series:
     def digest(identity: str) -> str:
-        return hashlib.sha256(identity.encode()).hexdigest()[:16]
+        return hashlib.sha256(value_key(identity).encode(errors="replace")).hexdigest()[:16]
 
     return identities.map(digest, na_action="ignore").astype("string")

@@ -1,39 +1,22 @@
 """Cuts the part that `--split` names out of a whole set."""
 
 from dataclasses import replace
+from itertools import dropwhile
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from snnaudit.datasets.catalog import HELD_OUT, TRAIN, Catalog
+from snnaudit.datasets.catalog import HELD_OUT, TRAIN, Catalog, part_name
 from snnaudit.datasets.dataset import Dataset
+from snnaudit.datasets.spelling import is_image, key, listing, plain_path
 from snnaudit.datasets.splits import hold_out
-from snnaudit.datasets.tables import (
-    SEPARATORS,
-    is_image,
-    key,
-    listing,
-    parse_table,
-    read_file,
-    to_text,
-)
+from snnaudit.datasets.tables import SEPARATORS, parse_labels, read_file, to_text
 from snnaudit.errors import SnnauditError
 
 ALL = "all"
 # `check` finds the part that `train` held out by cutting it again, so these never change.
 HELD_OUT_SHARE, HELD_OUT_SEED = 0.2, "held-out"
-SYNONYMS = {"validation": "val", "valid": "val", "training": TRAIN, "held_out": HELD_OUT}
-
-
-def part_name(text: str) -> str:
-    return SYNONYMS.get(key(text), key(text))
-
-
-def own_parts(catalog: Catalog) -> list[str]:
-    if "split" not in catalog.table:
-        return []
-    return list(dict.fromkeys(map(part_name, catalog.table["split"].dropna().unique())))
 
 
 def take_part(catalog: Catalog, whole: Dataset, split: str) -> Dataset:
@@ -42,7 +25,7 @@ def take_part(catalog: Catalog, whole: Dataset, split: str) -> Dataset:
     if not len(part):
         raise SnnauditError(f"{catalog.name}: the part '{split}' has no images. Add more images.")
     spare = ~whole.table["image"].isin(part.table["image"]).to_numpy(bool)
-    if TRAIN in own_parts(catalog):
+    if TRAIN in catalog.parts:
         spare &= _rows_of(catalog, TRAIN)
     return replace(part, spare=whole.take(spare))
 
@@ -54,7 +37,7 @@ def _rows_of(catalog: Catalog, name: str) -> NDArray[np.bool_]:
 
 
 def _cut(catalog: Catalog, whole: Dataset, split: str) -> Dataset:
-    name, parts = part_name(split), own_parts(catalog)
+    name, parts = part_name(split), catalog.parts
     if name == ALL:
         return whole
     if name == HELD_OUT and catalog.held_out:
@@ -96,19 +79,15 @@ def _listed(whole: Dataset, path: Path) -> Dataset:
 
 
 def _read_list(path: Path) -> list[str]:
+    """One path on each line, under a header or not; or any label table."""
     content = read_file(path)
-    lines = [line.strip() for line in to_text(content, path).splitlines()]
-    names = [line.strip(f'"{SEPARATORS}') for line in lines if line and not line.startswith("# ")]
-    names = [name for name in names if name]
-    if names and not is_image(names[0]):
-        if any(separator in names[0] for separator in SEPARATORS) or not all(
-            map(is_image, names[1:])
-        ):
-            return parse_table(content, path)["image"].dropna().tolist()
-        del names[0]
-    if not names:
-        raise SnnauditError(f"{path}: lists no images. Put one path on each line.")
-    return [name.replace("\\", "/").removeprefix("./") for name in names]
+    lines = [line for line in to_text(content, path).splitlines() if not line.startswith("# ")]
+    cells = [*filter(None, (line.strip().strip(f'"{SEPARATORS}') for line in lines))]
+    if not any(map(is_image, cells)) or any(mark in cells[0] for mark in SEPARATORS):
+        if len(cells) < 2:
+            raise SnnauditError(f"{path}: lists no images. Put one path on each line.")
+        return parse_labels(content, path)["image"].dropna().tolist()
+    return [plain_path(cell) for cell in dropwhile(lambda cell: not is_image(cell), cells)]
 
 
 def _ends(path: str) -> list[str]:

@@ -7,16 +7,18 @@ from dataclasses import replace
 from snnaudit.datasets import layouts, registry
 from snnaudit.datasets.catalog import HELD_OUT, TRAIN, Catalog
 from snnaudit.datasets.dataset import Dataset
-from snnaudit.datasets.labels import Columns, Unsuitable, strangers, to_dataset
+from snnaudit.datasets.labels import Columns, Unsuitable, to_dataset
 from snnaudit.datasets.layouts import sketch
-from snnaudit.datasets.parts import ALL, own_parts, take_part
+from snnaudit.datasets.parts import ALL, take_part
 from snnaudit.datasets.sources import Source, how_to_get, open_source
+from snnaudit.datasets.spelling import key, listing, strangers
 from snnaudit.datasets.splits import sample
-from snnaudit.datasets.tables import key, listing
 from snnaudit.errors import SnnauditError
 from snnaudit.progress import SILENT, Progress
 from snnaudit.schema.card import Card
 from snnaudit.schema.data import SkippedDataset
+
+ALIASES = {"utkface": ("utk",), "demogpairs": ("demog",), "rfw": ("rfw", "racialfaces")}
 
 
 def select_for_audit(
@@ -36,8 +38,8 @@ def select_for_audit(
     `trained_by_us` says that `snnaudit train` wrote the card, so what it held out is known.
     """
     named = Columns(target, tuple(attributes), identity)
-    candidates, skipped = (list(sources), []) if sources else _candidates(card)
-    opened = [open_source(source, named, card.classes) for source in dict.fromkeys(candidates)]
+    candidates, skipped = (sources, []) if sources else _candidates(card)
+    opened = [open_source(source, named, card) for source in dict.fromkeys(candidates)]
     datasets: list[Dataset] = []
     for catalog, columns in opened:
         if catalog.is_known and any(not other.is_known for other, _ in opened):
@@ -51,7 +53,7 @@ def select_for_audit(
             skipped.append(SkippedDataset(name=catalog.name, reason=reason))
             continue
         part = take_part(catalog, whole, split or _default_split(catalog, card, trained_by_us))
-        if len(part) == len(whole) and TRAIN in own_parts(catalog):
+        if len(part) == len(whole) and TRAIN in catalog.parts:
             part = part.noting(f"The audited images of {catalog.name} include its training part.")
         datasets.append(_named_apart(sample(part, limit), datasets))
     if not datasets:
@@ -61,9 +63,9 @@ def select_for_audit(
     return datasets, skipped
 
 
-def _candidates(card: Card) -> tuple[list[Source], list[SkippedDataset]]:
+def _candidates(card: Card) -> tuple[Sequence[Source], list[SkippedDataset]]:
     registered = registry.registered_names()
-    sources: list[Source] = [name for name in card.trained_on or () if sketch.is_sketch(name)][:1]
+    sources = [name for name in card.trained_on or () if sketch.is_sketch(name)][:1]
     skipped = []
     for name in card.trained_on or ():
         name = next((n for n in (*registered, *layouts.KNOWN) if _same_set(name, n)), name)
@@ -118,7 +120,7 @@ def _trained_on(card: Card, catalog: Catalog) -> bool:
     """Errs towards yes: "UTK-Face (aligned)" names utkface."""
     names = card.trained_on or ()
     if catalog.is_known:
-        aliases = layouts.ALIASES.get(catalog.name, (catalog.name,))
+        aliases = ALIASES.get(catalog.name, (catalog.name,))
         return any(alias in _letters(name) for name in names for alias in aliases)
     return any(_same_set(name, catalog.name) for name in names)
 

@@ -8,14 +8,15 @@ from pathlib import Path
 from snnaudit.datasets import layouts, registry
 from snnaudit.datasets.catalog import Catalog
 from snnaudit.datasets.labels import Columns, to_dataset
-from snnaudit.datasets.layouts import sketch
+from snnaudit.datasets.layouts import folders, sketch
 from snnaudit.errors import SnnauditError
+from snnaudit.schema.card import Card
 
 Source = str | os.PathLike[str]
 
 
 def open_source(
-    source: Source, columns: Columns, classes=(), *, labelled=True
+    source: Source, columns: Columns, card: Card | None = None, *, labelled: bool = True
 ) -> tuple[Catalog, Columns]:
     """Index a source. Columns that are not named take the values saved with a registered set."""
     text = os.fspath(source)
@@ -25,20 +26,24 @@ def open_source(
         if not Path(entry.path).exists():
             raise SnnauditError(
                 f"{text}: registered at {entry.path}, which is gone. "
-                f"Run: snnaudit data add {text} PATH"
+                f"Run: snnaudit data add {text} PATH (or: snnaudit data remove {text})"
             )
         catalog = layouts.recognise(Path(entry.path))
-        saved = Columns(entry.target, entry.attributes, entry.identity)
-        named = catalog if catalog.is_known else replace(catalog, name=text.casefold())
-        return named, columns.over(saved)
-    path = Path(text).expanduser()
-    if text and path.exists():
-        return layouts.recognise(path), columns
-    if text.casefold() in layouts.KNOWN:
+        catalog = catalog if catalog.is_known else replace(catalog, name=text.casefold())
+        columns = columns.over(Columns(entry.target, entry.attributes, entry.identity))
+    elif text and (path := Path(text).expanduser()).exists():
+        catalog = layouts.recognise(path, labelled=labelled)
+    elif text.casefold() in layouts.KNOWN:
         raise SnnauditError(f"{text}: not registered. {how_to_get(text.casefold())}")
-    raise SnnauditError(
-        f"{text}: no such file, folder or registered data set. See: snnaudit data list"
-    )
+    else:
+        raise SnnauditError(
+            f"{text}: no such file, folder or registered data set. See: snnaudit data list"
+        )
+    if isinstance(catalog, folders.Folders):
+        target = columns.target or (card.target if card else folders.INNER)
+        attribute = next(iter(columns.attributes), folders.OUTER)
+        catalog = catalog.named(attribute, target, card.classes if card else ())
+    return catalog, columns
 
 
 def how_to_get(name: str) -> str:
@@ -47,11 +52,10 @@ def how_to_get(name: str) -> str:
     return f"Run: snnaudit data add {name} PATH"
 
 
-def register(path: Path, name: str | None, columns: Columns) -> Catalog:
-    """Remember a set under `name`, or under its own. Nothing is copied."""
-    if not path.exists():
-        raise SnnauditError(f"{path}: no such file or folder.")
-    catalog = layouts.recognise(path)
+def register(path: Path, name: str | None, columns: Columns) -> tuple[Catalog, str | None]:
+    """Remember a set under `name`, or under its own. Also return the path that this replaces."""
+    path = Path(os.path.abspath(path))  # noqa: PTH100 (links stay: label files lie beside them)
+    catalog, _ = open_source(path, columns)
     name = (name or catalog.name).casefold()
     # Cards name the sets that a model has seen, so a known set must not go by another name.
     if catalog.is_known and name != catalog.name:
@@ -65,10 +69,13 @@ def register(path: Path, name: str | None, columns: Columns) -> Catalog:
         )
     to_dataset(catalog, columns)  # refuses columns that the set lacks
     entry = registry.Entry(
-        path=os.path.abspath(path),  # noqa: PTH100 (links stay: label files lie beside them)
+        path=str(path),
         target=columns.target,
         attributes=columns.attributes,
         identity=columns.identity,
     )
+    before = registry.look_up(name)
     registry.save(name, entry)
-    return replace(catalog, name=name)
+    return replace(
+        catalog, name=name
+    ), before.path if before and before.path != entry.path else None

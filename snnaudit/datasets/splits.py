@@ -13,7 +13,8 @@ from snnaudit.errors import SnnauditError
 
 def lots(keys: Iterable[str], salt: str) -> NDArray[np.float64]:
     """A number in [0, 1) for each key, which depends on that key and the salt alone."""
-    digests = (hashlib.blake2b(f"{salt}/{key}".encode(), digest_size=8).digest() for key in keys)
+    texts = (f"{salt}/{key}".encode() for key in keys)
+    digests = (hashlib.blake2b(text, digest_size=8).digest() for text in texts)
     return (np.frombuffer(b"".join(digests), "<u8") >> 11) / 2.0**53
 
 
@@ -49,7 +50,8 @@ def _families(dataset: Dataset) -> list[str]:
 
     def root(node: str) -> str:
         while (parent := parents.get(node, node)) != node:
-            parents[node] = node = parents.get(parent, parent)
+            parents[node] = parents.get(parent, parent)
+            node = parents[node]
         return node
 
     names, identities = dataset.table["image"].tolist(), dataset.table["identity"].tolist()

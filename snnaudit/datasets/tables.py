@@ -1,40 +1,60 @@
-"""Reads label tables as people and spreadsheets save them."""
+"""Reads tables as people and spreadsheets save them: CSV, TSV and parquet."""
 
 import csv
 import io
-import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
 
-from snnaudit.datasets.stores import IMAGE_SUFFIXES, MAX_FILE_BYTES
+from snnaudit.datasets.spelling import is_image, key, listing, plain_path, tidy_cells
+from snnaudit.datasets.stores import MAX_FILE_BYTES
 from snnaudit.errors import SnnauditError
 
-TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
+TEXT_SUFFIXES = (".csv", ".tsv")
+PARQUET_SUFFIXES = (".parquet", ".pq")
+TABLE_SUFFIXES = (*TEXT_SUFFIXES, *PARQUET_SUFFIXES)
 SEPARATORS = ",;\t|"
-MISSING = ("", "na", "n/a", "#n/a", "nan", "null")
 PATH_COLUMNS = ("image", "file", "path", "filename", "file_name", "image_path", "filepath")
-_HEAD_LINES = 50
+HEAD_LINES = 50
+
+Rows = Sequence[Sequence[str]]
 
 
-def key(text: str) -> str:
-    """The form in which names are compared: case, spacing and underscores do not count."""
-    return re.sub(r"[\s_]+", "_", text.strip().casefold())
+def read_table(path: Path, required: Sequence[str]) -> pd.DataFrame:
+    """Read a table with the columns `required`: nullable strings, under names in `key` form."""
+
+    def find_header(rows: Rows) -> int | None:
+        return next((at for at, row in enumerate(rows) if {*required} <= {*map(key, row)}), None)
+
+    if path.suffix.lower() in PARQUET_SUFFIXES:
+        with reading_parquet(path):
+            table = tidy(pd.read_parquet(path, dtype_backend="numpy_nullable"), path)
+    else:
+        table = _parse(to_text(read_file(path), path), path, find_header)
+    if table is None or not {*required} <= {*table}:
+        raise SnnauditError(f"{path}: needs a header that names the columns {listing(required)}.")
+    return table
 
 
-def is_image(cell: str) -> bool:
-    return cell.strip().lower().endswith(IMAGE_SUFFIXES)
-
-
-def listing(names: Iterable[str], most: int = 8) -> str:
-    names = list(names)
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" * (len(names) > most))
+def parse_labels(content: bytes, source: object) -> pd.DataFrame:
+    """Read a text table of images, and name its column of paths `image`."""
+    table = _parse(to_text(content, source), source, _header_above_images)
+    if table is None:
+        raise SnnauditError(
+            f"{source}: needs a header that names the columns, then a row for each image with its "
+            "path (such as faces/1.jpg) and labels, separated by commas, semicolons or tabs."
+        )
+    return name_paths(table, source)
 
 
 def read_file(path: Path) -> bytes:
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
+        raise SnnauditError(f"{path}: a spreadsheet's own format. Save it as CSV UTF-8.")
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise SnnauditError(
@@ -53,51 +73,30 @@ def to_text(content: bytes, source: object) -> str:
         raise SnnauditError(f"{source}: not UTF-8 text. Save it as CSV UTF-8.") from error
 
 
-def parse_table(content: bytes, source: object) -> pd.DataFrame:
-    """Return the table under its header, with the column of paths named `image`."""
-    text = to_text(content, source)
+@contextmanager
+def reading_parquet(path: Path) -> Iterator[None]:
     try:
-        reader = _reader(text, _separator(text, source))
-        lines = [(reader.line_num, row) for row in reader if "".join(row).strip()]
-    except csv.Error as error:
-        raise SnnauditError(f"{source}: not a valid table ({error}). Check its quotes.") from error
-    start = _header_position([row for _, row in lines[:_HEAD_LINES]])
-    if start is None:
+        yield
+    except (pa.ArrowException, OSError, ValueError) as error:
         raise SnnauditError(
-            f"{source}: found no header above the image paths. Add a line that names the columns."
-        )
-    header = lines[start][1]
-    width = max(at for at, cell in enumerate(header) if cell.strip()) + 1
-    rows = []
-    for number, row in lines[start + 1 :]:
-        if "".join(row[width:]).strip():
-            raise SnnauditError(
-                f"{source}: line {number} has more cells than the header. "
-                "Name every column, and quote cells that hold the separator."
-            )
-        if row != header and not row[0].startswith("# "):
-            rows.append(row[:width] + [""] * (width - len(row)))
-    table = tidy(pd.DataFrame(rows, columns=header[:width], dtype="string"), source)
-    return name_paths(table, source)
+            f"{path}: cannot read it as parquet ({error}). Save or download it again."
+        ) from error
 
 
 def tidy(table: pd.DataFrame, source: object) -> pd.DataFrame:
     """Give columns their comparable names, and cells their plain text or null."""
-    table = table.set_axis([key(str(name)) for name in table.columns], axis=1)
-    table = table.loc[:, table.columns != ""]
-    if repeated := [name for name, count in Counter(table.columns).items() if count > 1]:
+    names = [key(str(name)) for name in table.columns]
+    if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
         raise SnnauditError(f"{source}: two columns are named '{repeated[0]}'. Rename one.")
-    cells = {name: table[name].astype("string").str.strip() for name in table}
     return pd.DataFrame(
-        {name: column.mask(column.str.lower().isin(MISSING)) for name, column in cells.items()}
+        {name: tidy_cells(table.iloc[:, at]) for at, name in enumerate(names) if name}
     )
 
 
 def name_paths(table: pd.DataFrame, source: object) -> pd.DataFrame:
     """Find the column of paths by what it holds, and name it `image`."""
-    columns = [name for name in table if any(map(is_image, table[name].dropna()[:_HEAD_LINES]))]
-    if len(columns) > 1:
-        columns = [name for name in PATH_COLUMNS if name in columns][:1] or columns
+    columns = [name for name in table if any(map(is_image, table[name].dropna()[:HEAD_LINES]))]
+    columns = [name for name in PATH_COLUMNS if name in columns][:1] or columns
     if not columns:
         raise SnnauditError(f"{source}: no column holds image paths, such as faces/1.jpg. Add one.")
     if len(columns) > 1:
@@ -105,45 +104,57 @@ def name_paths(table: pd.DataFrame, source: object) -> pd.DataFrame:
             f"{source}: the columns {listing(columns)} all hold image paths. "
             "Name the one to use 'image'."
         )
-    paths = table[columns[0]].str.replace("\\", "/").str.removeprefix("./")
+    paths = table[columns[0]].map(plain_path, na_action="ignore").astype("string")
     return table.drop(columns=[columns[0], "image"], errors="ignore").assign(image=paths)
 
 
-def _reader(text: str, separator: str) -> "csv._reader":  # type: ignore[name-defined]
-    lines = io.StringIO(text, newline="")
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+def _parse(
+    text: str, source: object, find_header: Callable[[Rows], int | None]
+) -> pd.DataFrame | None:
+    """Cut the text by the separator that gives the widest header. Lines above that are a title."""
+    head = list(islice(io.StringIO(text, newline=""), HEAD_LINES))
+    try:
+        headers = {}
+        for separator in SEPARATORS:
+            rows = list(csv.reader(head, delimiter=separator, skipinitialspace=True))
+            if (start := find_header(rows)) is not None:
+                headers[separator] = start, rows[start]
+        if not headers:
+            return None
+        separator = max(headers, key=lambda separator: len(headers[separator][1]))
+        start, header = headers[separator]
+        body = list(_body(text, separator, start, header, source))
+    except csv.Error as error:
+        raise SnnauditError(f"{source}: not a valid table ({error}). Check its quotes.") from error
+    return tidy(pd.DataFrame(body, columns=header, dtype="string"), source)
 
 
-def _separator(text: str, source: object) -> str:
-    """The separator that cuts the first rows of images into the most cells."""
-    head = list(islice(io.StringIO(text, newline=""), _HEAD_LINES))
+def _body(
+    text: str, separator: str, start: int, header: list[str], source: object
+) -> Iterator[list[str]]:
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+    width = max(at for at, name in enumerate(header) if name.strip()) + 1
+    for row in islice(reader, start + 1, None):
+        cells = "".join(row)
+        if not cells.strip() or row == header or row[0].startswith("# "):
+            continue
+        # A quote that is never closed swallows the rows below it.
+        if "\n" in cells and any(separator in cell.partition("\n")[2] for cell in row):
+            raise csv.Error(f"a quoted cell that ends on line {reader.line_num} holds whole rows")
+        if len(row) > width and "".join(row[width:]).strip():
+            raise SnnauditError(
+                f"{source}: line {reader.line_num} has more cells than the header. "
+                "Name every column, and quote cells that hold the separator."
+            )
+        yield row if len(row) == len(header) else (row + [""] * len(header))[: len(header)]
 
-    def cells(separator: str) -> int:
-        rows = csv.reader(head, delimiter=separator, skipinitialspace=True)
-        filled = [row for row in rows if "".join(row).strip()]
-        start = _header_position(filled)
-        widths = [len(row) for row in filled if any(map(is_image, row))]
-        return min(len(filled[start or 0]), max(widths)) if widths else 0
 
-    separator = max(SEPARATORS, key=cells)
-    if cells(separator) < 2:
-        raise SnnauditError(
-            f"{source}: found no rows with an image path, such as faces/1.jpg, and its labels. "
-            "Separate the cells with commas, semicolons or tabs, and save it as CSV UTF-8."
-        )
-    return separator
-
-
-def _header_position(rows: Sequence[Sequence[str]]) -> int | None:
-    """The header is the last line above the first image that names the paths' column."""
-    for first, row in enumerate(rows):
-        for column, cell in enumerate(row):
-            if is_image(cell):
-                above = reversed(range(first))
-                return next((at for at in above if _is_header(rows[at], column)), None)
+def _header_above_images(rows: Rows) -> int | None:
+    """The last line above the first image that names the paths' column and another."""
+    paths = ((at, i) for at, row in enumerate(rows) for i, cell in enumerate(row) if is_image(cell))
+    first, column = next(paths, (0, 0))
+    for at in reversed(range(first)):
+        named = tidy_cells(pd.Series(rows[at])).notna()
+        if named.get(column) and named.sum() > 1:
+            return at
     return None
-
-
-def _is_header(row: Sequence[str], column: int) -> bool:
-    named = column < len(row) and row[column].strip()
-    return bool(named) and sum(bool(cell.strip()) for cell in row) > 1

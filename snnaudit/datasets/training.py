@@ -9,10 +9,10 @@ from snnaudit.datasets.batches import content_hashes
 from snnaudit.datasets.catalog import TRAIN
 from snnaudit.datasets.dataset import Dataset
 from snnaudit.datasets.labels import Columns, to_dataset
-from snnaudit.datasets.parts import own_parts, take_part
+from snnaudit.datasets.parts import take_part
 from snnaudit.datasets.sources import Source, open_source
+from snnaudit.datasets.spelling import listing
 from snnaudit.datasets.splits import sample
-from snnaudit.datasets.tables import listing
 from snnaudit.errors import SnnauditError
 
 CALIBRATION_IMAGES = 256
@@ -75,4 +75,4 @@ def calibration_images(
 def _open_unlabelled(source: Source) -> Dataset:
     catalog, _ = open_source(source, Columns(), labelled=False)
     whole = to_dataset(catalog, Columns())
-    return take_part(catalog, whole, TRAIN) if TRAIN in own_parts(catalog) else whole
+    return take_part(catalog, whole, TRAIN) if TRAIN in catalog.parts else whole

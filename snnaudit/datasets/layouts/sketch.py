@@ -54,6 +54,7 @@ def catalog(source: str) -> Catalog:
         origin=ORIGIN,
         store=_Drawings(table),
         table=table,
+        is_known=True,
         groups={"skin_tone": TONES, "smiling": CLASSES},
         target="smiling",
         gated=("skin_tone",),

@@ -1,0 +1,81 @@
+"""Parquet files that hold their images, as Hugging Face publishes data sets."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from snnaudit.datasets.stores import Contents, Store, check_size
+from snnaudit.datasets.tables import reading_parquet, tidy
+
+
+class Shards(Store):
+    def __init__(self, places: dict[str, tuple[Path, int]]) -> None:
+        self._places = places
+
+    def holds(self, name: str) -> bool:
+        return name in self._places
+
+    def read(self, names: Sequence[str]) -> Contents:
+        wanted: dict[Path, dict[int, int]] = defaultdict(dict)
+        for at, name in enumerate(names):
+            path, row = self._places[name]
+            wanted[path][row] = at
+        for path, positions in wanted.items():
+            for row, content in _images(path, positions):
+                check_size(f"{path}, row {row + 1}", len(content or b""))
+                yield positions[row], content
+
+
+def holds_images(path: Path) -> bool:
+    with reading_parquet(path):
+        return _image_column(pq.read_schema(path)) is not None
+
+
+def read_shards(paths: Sequence[Path]) -> tuple[pd.DataFrame, Shards]:
+    """Return the labels, with `split` taken from names such as validation-00000-of-00001."""
+    places: dict[str, tuple[Path, int]] = {}
+    tables = []
+    for path in paths:
+        table = _labels(path)
+        part = path.stem.partition("-")[0]
+        first = sum(name.startswith(f"{part}/") for name in places) + 1
+        names = [f"{part}/row-{first + row}.jpg" for row in range(len(table))]
+        places.update((name, (path, row)) for row, name in enumerate(names))
+        tables.append(table.assign(image=names, split=table.get("split", part)))
+    return pd.concat(tables, ignore_index=True).astype("string"), Shards(places)
+
+
+def _image_column(schema: pa.Schema) -> str | None:
+    structs = (field for field in schema if pa.types.is_struct(field.type))
+    return next((f.name for f in structs if f.type.get_field_index("bytes") >= 0), None)
+
+
+def _labels(path: Path) -> pd.DataFrame:
+    with reading_parquet(path):
+        schema = pq.read_schema(path)
+        columns = [field.name for field in schema if not pa.types.is_nested(field.type)]
+        table = pd.read_parquet(path, columns=columns, dtype_backend="numpy_nullable")
+        described = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
+    for name, feature in described.get("info", {}).get("features", {}).items():
+        if name in table and "names" in feature:
+            table[name] = table[name].map(dict(enumerate(feature["names"])))
+    return tidy(table, path)
+
+
+def _images(path: Path, rows: dict[int, int]) -> Iterator[tuple[int, bytes | None]]:
+    with reading_parquet(path), pq.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
+        column, end = _image_column(file.schema_arrow), 0
+        for group in range(file.num_row_groups):
+            start, end = end, end + file.metadata.row_group(group).num_rows
+            if rows.keys().isdisjoint(range(start, end)):
+                continue
+            batches = file.iter_batches(16, row_groups=[group], columns=[column])
+            images = (image for batch in batches for image in batch[0].to_pylist())
+            for row, image in enumerate(images, start):
+                if row in rows:
+                    yield row, image and image["bytes"]
