@@ -7,6 +7,7 @@ from snnaudit.fairness.policy import load_policy, validate_policy
 from snnaudit.fairness.predictions import read_predictions, write_predictions
 from snnaudit.fairness.sizing import size_warning
 from snnaudit.fairness.stored import compare, load_audit, rejudge
+from snnaudit.fairness.supplied import read_supplied_predictions
 from snnaudit.fairness.verdict import judge, provenance
 
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "load_policy",
     "provenance",
     "read_predictions",
+    "read_supplied_predictions",
     "rejudge",
     "size_warning",
     "summarise_activity",

@@ -32,7 +32,7 @@ class Audit:
         )
 
     def require_same_images(self, samples: pd.DataFrame, info: DatasetInfo) -> None:
-        """Refuse other images or labels. `samples` has a row for each image, and may lack hashes."""
+        """Refuse other images or labels. `samples` has a row per image, and may lack hashes."""
         self._require_dataset(info.name)
         rows = self.predictions[self.predictions["dataset"] == info.name]
         old, new = (
@@ -55,7 +55,7 @@ class Audit:
         names = {images.info.name for images in audited}
         if extra := [info.name for info in self.result.datasets if info.name not in names]:
             raise self._refusal(f"only the baseline has {listed(extra)}")
-        runs = {}
+        runs: dict[RunKey, Answers] = {}
         for images in audited:
             if set(images.classes) != set(self.result.model.classes):
                 raise SnnauditError(

@@ -72,11 +72,8 @@ def _share(share: float) -> str:
 def _reasons(blocking: Sequence[Check]) -> Iterator[Reason]:
     alike = defaultdict(list)
     for check in blocking:
-        if check.tolerance is None:
-            alike[check.outcome, check.kind, check.run.hardware, None, None].append(check)
-        else:
-            key = (check.outcome, check.kind, check.run.dataset, check.attribute, check.metric)
-            alike[key].append(check)  # type: ignore[index]
+        place = check.run.hardware if check.tolerance is None else check.run.dataset
+        alike[check.outcome, check.kind, place, check.attribute, check.metric].append(check)
     for worst, *others in alike.values():
         text = _told(worst)
         if others and worst.tolerance is not None:
@@ -114,12 +111,12 @@ def _short(run: RunKey, beside: RunKey) -> str:
 def _next_steps(result: Result, blocking: Sequence[Check]) -> Iterator[str]:
     failed = [check for check in blocking if check.outcome == "fail"]
     if any(map(notices.looks_swapped, result.runs)):
-        yield "Check that the class names are in the order of the model's outputs, then audit again."
+        yield "Put the class names in the order of the model's outputs, and audit again."
         return
     if any(check.kind == "above_chance" and check.run.hardware == FLOAT for check in failed):
         yield (
             "Make the model work before reading its gaps. If it scores better in your own "
-            "evaluation, compare its normalisation, time steps and class order with `snnaudit inspect`."
+            "evaluation, see the normalisation and time steps that `snnaudit inspect` shows."
         )
     told = set()
     for check in failed:
@@ -136,9 +133,12 @@ def _next_steps(result: Result, blocking: Sequence[Check]) -> Iterator[str]:
         more = [c.more_images for c in unsettled if c.run.dataset == info.name and c.more_images]
         if more and not failed:
             sampled = " Leave out --limit to use the whole set." if info.sampled_from else ""
-            yield f"Audit about {max(more):,} more images like those of {info.name}.{sampled}"
+            yield (
+                f"Audit more images like those of {info.name}: about {max(more):,} more would "
+                f"settle every check at these rates, and fewer if the gaps are noise.{sampled}"
+            )
     if not failed and any(not c.obstacles and not c.more_images for c in unsettled):
-        yield "A figure lies so near its limit that only a better model can pass: aim well inside it."
+        yield "A figure lies too near its limit for more images to help. Improve the model."
     if not blocking:
         if any(info.synthetic for info in result.datasets):
             yield "Audit the model on real faces like those it will meet, with --data."
@@ -156,10 +156,8 @@ def _remedies(result: Result, check: Check) -> Iterator[tuple[str, str]]:
         if check.kind == "fit":
             yield (
                 f"fit {hardware}",
-                (
-                    f"Shrink the model to fit {hardware}, or waive the check 'fit' in a policy, "
-                    "with the reason."
-                ),
+                f"Shrink the model to fit {hardware}, or waive the check 'fit' in a policy, "
+                "with the reason.",
             )
         elif check.kind == "on_chip":
             yield (
@@ -175,18 +173,14 @@ def _remedies(result: Result, check: Check) -> Iterator[tuple[str, str]]:
     elif check.kind == "uneven_effect":
         yield (
             "condition",
-            (
-                f"Train with {check.run.condition} images among the rest, so that the model leans "
-                "less on what that condition changes."
-            ),
+            f"Train with {check.run.condition} images among the rest, so that the model leans "
+            "less on what that condition changes.",
         )
     elif check.harmed:
         yield (
             "gap",
-            (
-                f"See whether the training data has too few images of group {check.harmed}, or labels "
-                f"that follow {check.attribute}. Retrain, and audit with this folder as --baseline."
-            ),
+            f"See whether the training data has too few images of group {check.harmed}, or labels "
+            f"that follow {check.attribute}. Retrain, and audit with this folder as --baseline.",
         )
     elif check.kind == "accuracy_floor":
         yield "floor", "Train a more accurate model."
@@ -195,8 +189,8 @@ def _remedies(result: Result, check: Check) -> Iterator[tuple[str, str]]:
 def _unblocking(check: Check) -> str:
     if check.kind == "on_chip":
         return "Load the model with its code (--source), so that its neurons can be replayed."
-    if check.attribute is None and check.value is None:
-        return "Supply the runs and labels that are lacking, or waive the check in a policy."
+    if check.kind in ("chip_cost", "uneven_effect") and check.value is None:
+        return f"Supply the run to compare with, or waive the check '{check.kind}' in a policy."
     return (
         "Complete the data: add images to thin groups, and mend those that could not be used. "
         "A policy can waive a group by name, with the reason."

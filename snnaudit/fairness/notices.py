@@ -51,22 +51,20 @@ def _of_the_model(result: Result) -> Iterator[tuple[str, str]]:
     if run := next(filter(looks_swapped, result.runs), None):
         yield (
             "swapped_classes",
-            (
-                f"{under(run)}, balanced accuracy is {run.balanced_accuracy.value:.1%}, far below "
-                f"chance ({run.chance:.1%}). The classes are probably swapped: they were taken to be "
-                f"{listed(model.classes)}, in that order."
-            ),
+            f"{under(run)}, balanced accuracy is {run.balanced_accuracy.value:.1%}, far below "
+            f"chance ({run.chance:.1%}). The classes are probably swapped: they were taken to be "
+            f"{listed(model.classes)}, in that order.",
         )
+    notes = [*model.notes, *(note for info in result.datasets for note in info.notes)]
+    yield from (("note", note) for note in dict.fromkeys(notes))
     if result.provenance.supplied:
         yield "supplied", "These predictions were supplied by the user. snnaudit ran no model."
     run = max(result.runs, key=lambda run: run.tied / max(1, run.images))
     if run.tied > NOTABLE_TIES * run.images:
         yield (
             "ties",
-            (
-                f"{under(run)}, the best two class scores were equal for {counted(run.tied, 'image')} "
-                f"({run.tied / run.images:.1%}), so the order of the classes decided those predictions."
-            ),
+            f"{under(run)}, the best two class scores were equal for {counted(run.tied, 'image')} "
+            f"({run.tied / run.images:.1%}), so the order of the classes decided them.",
         )
 
 
@@ -79,10 +77,8 @@ def _of_the_data(result: Result) -> Iterator[tuple[str, str]]:
         if info.sampled_from:
             yield (
                 "sample",
-                (
-                    f"Only a seeded sample of {info.name} was audited (--limit): "
-                    f"{sum(group.images for group in groups):,} of {info.sampled_from:,} images."
-                ),
+                f"Only a seeded sample of {info.name} was audited (--limit): "
+                f"{sum(group.images for group in groups):,} of {info.sampled_from:,} images.",
             )
         kinds = ("missing", "unreadable", "unlabelled")
         totals = {kind: sum(getattr(group, kind) for group in groups) for kind in kinds}
@@ -100,10 +96,8 @@ def _of_the_data(result: Result) -> Iterator[tuple[str, str]]:
         if info.target is None:
             yield (
                 "no_target",
-                (
-                    f"{info.name} has no labels for {result.model.target}, so it is reported, by "
-                    "selection and flip rates, and not gated."
-                ),
+                f"{info.name} has no labels for {result.model.target}, so it is reported, by "
+                "selection and flip rates, and not gated.",
             )
         elif not any(one.gated for one in coverage):
             yield "ungated", f"No attribute of {info.name} is gated, so its gaps cannot fail."
@@ -113,10 +107,8 @@ def _of_the_policy(result: Result) -> Iterator[tuple[str, str]]:
     if result.verdict == "inconclusive" and result.exit_code != 3:
         yield (
             "inconclusive_policy",
-            (
-                f"The policy makes an inconclusive verdict exit with {result.exit_code}. "
-                "It is still not a pass."
-            ),
+            f"The policy makes an inconclusive verdict exit with {result.exit_code}. "
+            "It is still not a pass.",
         )
     for number, waiver in enumerate(result.policy.waivers, 1):
         keys = waiver.model_dump(exclude={"reason"}, exclude_none=True)
@@ -126,10 +118,8 @@ def _of_the_policy(result: Result) -> Iterator[tuple[str, str]]:
         else:
             yield (
                 "unused_waiver",
-                (
-                    f"Waiver {number} ({what}) changes no check of this audit. "
-                    "See that its names are spelt as in this report."
-                ),
+                f"Waiver {number} ({what}) changes no check of this audit. "
+                "See that its names are spelt as in this report.",
             )
 
 
@@ -140,11 +130,9 @@ def _of_the_baseline(result: Result, earlier: Sequence[RunKey]) -> Iterator[tupl
         failing = sum(check.measured == "fail" for check in inherited)
         yield (
             "inherited",
-            (
-                f"Without the baseline, which did no better, {counted(len(inherited), 'more check')} "
-                f"would block ({failing} failing). This verdict is on regressions: it does not show "
-                "that the model is fair."
-            ),
+            f"Without the baseline, which did no better, {counted(len(inherited), 'more check')} "
+            f"would block ({failing} failing). This verdict is on regressions: it does not show "
+            "that the model is fair.",
         )
     now = {(run.condition, run.hardware): None for run in result.runs}
     before = {(run.condition, run.hardware): None for run in earlier}
@@ -166,10 +154,8 @@ def _of_training(history: Sequence[Epoch]) -> Iterator[tuple[str, str]]:
         if best - final >= COLLAPSE:
             yield (
                 "collapse",
-                (
-                    f"In training, accuracy in group {group} fell from {best:.1%} at epoch "
-                    f"{peak.epoch} to {final:.1%} at the end, which may be a collapse."
-                ),
+                f"In training, accuracy in group {group} fell from {best:.1%} at epoch "
+                f"{peak.epoch} to {final:.1%} at the end, which may be a collapse.",
             )
         elif (
             history.index(level) < len(history) / 3
@@ -177,10 +163,8 @@ def _of_training(history: Sequence[Epoch]) -> Iterator[tuple[str, str]]:
         ):
             yield (
                 "early_saturation",
-                (
-                    f"In training, accuracy in group {group} stopped rising at epoch {level.epoch} "
-                    f"({best:.1%}) while overall accuracy went on to {last.accuracy:.1%}."
-                ),
+                f"In training, accuracy in group {group} stopped rising at epoch {level.epoch} "
+                f"({best:.1%}) while overall accuracy went on to {last.accuracy:.1%}.",
             )
 
 

@@ -45,24 +45,21 @@ def _changes(run: Run) -> Iterator[Seen]:
                     yield (
                         change.direction,
                         abs((change.low if widened else change.high) or 0),
-                        (
-                            f"{under(run)}, the {METRIC_NAMES[metric]} gap by {attribute} "
-                            f"{change.direction} by {_size(change, 1 if widened else -1)} "
-                            f"against {other}."
-                        ),
+                        f"{under(run)}, the {METRIC_NAMES[metric]} gap by {attribute} "
+                        f"{change.direction} by {_size(change, 1 if widened else -1)} "
+                        f"against {other}.",
                     )
             if effect.of != "baseline" and (low := by.flip_gap.low):
                 groups = {group.name: group for group in by.groups}
                 most, least = groups[str(by.flip_gap.highest)], groups[str(by.flip_gap.lowest)]
                 move = most.moves[0]
+                flips = f"{most.flip_rate.value:.1%} of predictions in group {most.name}"
                 yield (
                     "flips",
                     low,
-                    (
-                        f"{under(run)}, {most.flip_rate.value:.1%} of predictions in group {most.name} "
-                        f"differ from {other}, and {least.flip_rate.value:.1%} in group {least.name}; "
-                        f"{move.share:.1%} of group {most.name} went from {move.before} to {move.after}."
-                    ),
+                    f"{under(run)}, {flips} differ from {other}, and "
+                    f"{least.flip_rate.value:.1%} in group {least.name}; {move.share:.1%} of "
+                    f"group {most.name} went from {move.before} to {move.after}.",
                 )
 
 

@@ -11,7 +11,7 @@ from snnaudit.schema.data import DatasetInfo
 from snnaudit.schema.measures import CLEANED, FLOAT, ORIGINAL, Metric, RunKey
 from snnaudit.schema.policy import CheckKind, LimitName, Policy, Scope, Waiver
 
-GAP_METRICS: dict[CheckKind, Metric] = {
+GAP_METRICS: dict[str, Metric] = {
     "accuracy_gap": "accuracy",
     "equal_opportunity_gap": "equal_opportunity",
     "false_positive_rate_gap": "false_positive_rate",

@@ -45,14 +45,14 @@ def size_warning(
         lacking = listed(trial.incomplete_groups()) or "some groups"
         return (
             f"{info.name} cannot pass as it is: it has no images of some class in {lacking}. "
-            "Add them, or waive those groups in a policy. The audit can still show a failure."
+            "Add them, or waive those groups in a policy. A failure can still show."
         )
     factor = least_factor(lambda factor: trial.passes(factor) >= ENOUGH, MAX_GROWTH)
     often = f"about {chance:.0%}" if chance >= 0.01 else "under 1%"
     return (
         f"{info.name} is too small to expect a pass: on its {len(samples):,} images, a perfectly "
         f"fair model of {accuracy:.0%} accuracy would pass {often} of the time. An {ENOUGH:.0%} "
-        f"chance takes about {roughly(factor * len(samples)):,}. The audit can still show a failure."
+        f"chance takes about {roughly(factor * len(samples)):,} images. A failure can still show."
     )
 
 

@@ -15,8 +15,6 @@ from snnaudit.schema.result import PREDICTIONS_FILE, RESULT_FILE, Result
 def load_audit(folder: Path) -> Audit:
     """Read an output folder, and see that its predictions are the ones that were judged."""
     folder = Path(folder)
-    if folder.name == RESULT_FILE:
-        folder = folder.parent
     result = _read_result(folder / RESULT_FILE)
     predictions = read_predictions(folder / PREDICTIONS_FILE)
     if digest(predictions) != result.provenance.predictions_sha256:
@@ -44,15 +42,23 @@ def _read_result(path: Path) -> Result:
     return validate(Result, values, path)
 
 
-def rejudge(audit: Audit, policy: Policy | None = None, baseline: Audit | None = None) -> Result:
+def rejudge(
+    audit: Audit,
+    policy: Policy | None = None,
+    *,
+    baseline: Audit | None = None,
+    command: str | None = None,
+) -> Result:
     """Judge an audit again, by default with the policy and the baseline that it had."""
-    result = audit.result
+    result, provenance = audit.result, audit.result.provenance
+    if policy or baseline:
+        provenance = provenance.model_copy(update={"rejudged_by": command})
     return judge(
         audit.predictions,
         model=result.model,
         datasets=result.datasets,
         policy=policy or result.policy,
-        provenance=result.provenance,
+        provenance=provenance,
         deployments=result.deployments,
         activity=result.activity,
         skipped=result.skipped,
@@ -60,9 +66,11 @@ def rejudge(audit: Audit, policy: Policy | None = None, baseline: Audit | None =
     )
 
 
-def compare(old: Audit, new: Audit, policy: Policy | None = None) -> Result:
+def compare(
+    old: Audit, new: Audit, policy: Policy | None = None, *, command: str | None = None
+) -> Result:
     """Judge `new` as `check --baseline` would have against `old`."""
-    return rejudge(new, policy, old)
+    return rejudge(new, policy, baseline=old, command=command)
 
 
 def _recorded_baseline(audit: Audit) -> Audit | None:

@@ -1,8 +1,10 @@
 """A policy: what is gated, how tightly, and what has been waived."""
 
-from typing import Annotated, Literal
+import difflib
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal, get_args
 
-from pydantic import Field, StringConstraints, model_validator
+from pydantic import BeforeValidator, Field, StringConstraints, field_validator, model_validator
 
 from snnaudit.schema.record import Record
 
@@ -19,10 +21,23 @@ LimitName = Literal[
     "uneven_effect",
     "regression",
 ]
-CheckKind = LimitName | Literal["fit", "on_chip"]
+CheckKind = Literal[LimitName, "fit", "on_chip"]
 
-Share = Annotated[float, Field(gt=0, lt=1, strict=True)]
-Limit = Share | Literal["off"]
+
+def _fraction_or_off(value: Any) -> Any:
+    if value == "off" or (isinstance(value, float) and 0 < value < 1):
+        return value
+    raise ValueError('must be a fraction above 0 and below 1, such as 0.05, or "off"')
+
+
+def _require_check(name: Any, known: Sequence[str]) -> None:
+    if name not in known:
+        close = difflib.get_close_matches(str(name).lower(), known, n=1)
+        hint = f"did you mean '{close[0]}'?" if close else f"there are {', '.join(known)}"
+        raise ValueError(f"no check is called '{name}' ({hint})")
+
+
+Limit = Annotated[float | Literal["off"], BeforeValidator(_fraction_or_off)]
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 
@@ -67,6 +82,13 @@ class Rule(Scope):
 
     tolerances: dict[LimitName, Limit] = Field(min_length=1)
 
+    @field_validator("tolerances", mode="before")
+    @classmethod
+    def _known_limits(cls, tolerances: Any) -> Any:
+        for name in tolerances if isinstance(tolerances, dict) else ():
+            _require_check(name, get_args(LimitName))
+        return tolerances
+
 
 class Waiver(Scope):
     """Sets aside one kind of check, or excuses one group for having too few images."""
@@ -74,6 +96,13 @@ class Waiver(Scope):
     check: CheckKind | None = None
     group: Name | None = None
     reason: Name
+
+    @field_validator("check", mode="before")
+    @classmethod
+    def _known_check(cls, name: Any) -> Any:
+        if name is not None:
+            _require_check(name, get_args(CheckKind))
+        return name
 
     @model_validator(mode="after")
     def _names_something(self) -> "Waiver":

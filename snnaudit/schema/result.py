@@ -93,6 +93,8 @@ class Provenance(Record):
     device: str | None = None
     command: str | None = None
     """Reproduces the audit."""
+    rejudged_by: str | None = None
+    """The later command that gave this verdict, from the same predictions."""
     started: datetime
     seconds: float
     predictions_sha256: str = ""

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from snnaudit.fairness import Audit, judge, summarise_activity
+from snnaudit.fairness.predictions import tidy
 from snnaudit.schema.data import DatasetInfo, Removal, SkippedDataset
 from snnaudit.schema.deployment import Deployment, LayerPlacement
 from snnaudit.schema.model import ModelInfo, Setting
@@ -138,8 +139,6 @@ def judged(table, policy=None, **changes):
 
 
 def audit_of(table, policy=None, **changes):
-    from snnaudit.fairness.predictions import tidy
-
     return Audit(judged(table, policy, **changes), tidy(table), Path("last-release"))
 
 

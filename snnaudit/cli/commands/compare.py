@@ -1,0 +1,34 @@
+"""`snnaudit compare`: test one finished audit against another."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def command(
+    old: Annotated[Path, typer.Argument(help="The baseline audit's folder: the last release.")],
+    new: Annotated[Path, typer.Argument(help="The folder of the audit to judge.")],
+    policy: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The policy. Default: NEW's own.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Also write the full report here.")
+    ] = None,
+) -> None:
+    """Test whether any group is worse off in NEW than in OLD, on the same images."""
+    from snnaudit.cli.show import print_report
+    from snnaudit.fairness import compare, load_audit, load_policy
+    from snnaudit.report import clear_reports, write_reports
+
+    if out:
+        clear_reports(out, inputs=[old, new])
+    before, after = load_audit(old), load_audit(new)
+    options = ["--policy", str(policy)] if policy else []
+    typed = shlex.join(["snnaudit", "compare", str(old), str(new), *options])
+    result = compare(before, after, load_policy(policy) if policy else None, command=typed)
+    if out:
+        write_reports(result, after.predictions, out)
+    print_report(result, out)
+    raise typer.Exit(result.exit_code)

@@ -1,0 +1,36 @@
+"""`snnaudit report`: judge and render a finished audit again."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def command(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The output of `snnaudit check`.")],
+    policy: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The policy. Default: the audit's own.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Where to write. Default: the same folder.")
+    ] = None,
+) -> None:
+    """Judge and render an audit again, without the model."""
+    from snnaudit.cli.show import print_report
+    from snnaudit.fairness import load_audit, load_policy, rejudge
+    from snnaudit.report import clear_reports, write_reports
+
+    out, baselines = out or folder, []
+    try:
+        audit = load_audit(folder)
+        baselines = [Path(audit.result.baseline.folder)] if audit.result.baseline else []
+    finally:
+        # An older report in another folder must not outlive an error, as if it were this one.
+        if out.resolve() != folder.resolve():
+            clear_reports(out, inputs=baselines)
+    typed = shlex.join(["snnaudit", "report", str(folder), "--policy", str(policy)])
+    result = rejudge(audit, load_policy(policy) if policy else None, command=typed)
+    write_reports(result, audit.predictions, out)
+    print_report(result, out)
+    raise typer.Exit(result.exit_code)

@@ -1,0 +1,194 @@
+"""Predictions made elsewhere, such as on a real chip, read from the user's table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from snnaudit.datasets.labels import MAX_GROUPS, hashed
+from snnaudit.datasets.spelling import distinct, key, listing, respell, strangers, value_key
+from snnaudit.datasets.tables import PATH_COLUMNS, read_table
+from snnaudit.errors import SnnauditError
+from snnaudit.fairness.predictions import COLUMNS, tidy
+from snnaudit.files import file_sha256
+from snnaudit.schema.data import DatasetInfo
+from snnaudit.schema.measures import CLEANED, FLOAT, ORIGINAL
+from snnaudit.schema.model import ModelInfo, Setting
+from snnaudit.schema.policy import Policy
+
+RUN_DEFAULTS = {"dataset": "supplied", "condition": ORIGINAL, "hardware": FLOAT}
+GATED_UNASKED = ("race", "skin_tone")
+REPORTED_UNASKED = ("ethnicity", "gender", "sex", "age")
+MAX_CLASSES = 100
+
+
+@dataclass(frozen=True)
+class Supplied:
+    """What `judge` needs."""
+
+    predictions: pd.DataFrame
+    model: ModelInfo
+    datasets: tuple[DatasetInfo, ...]
+
+
+def read_supplied_predictions(
+    path: Path,
+    *,
+    target: str | None = None,
+    attributes: Sequence[str] = (),
+    identity: str | None = None,
+    positive: str | None = None,
+    policy: Policy | None = None,
+) -> Supplied:
+    """Read a table with the columns `prediction`, `label` (or `target`) and the attributes.
+
+    The classes are the labels found. `policy` may name further attributes to read.
+    """
+    path = Path(path)
+    found = read_table(path, required=("prediction",))
+    if found.empty:
+        raise SnnauditError(f"{path}: it has no rows under its header.")
+
+    labelled_in = target if target and (key(target) in found or "label" not in found) else "label"
+    labels = _column(path, found, labelled_in, "--target")
+    model = _model(path, target, _classes(path, labels, found["prediction"]), positive)
+    table = _runs(path, found)
+    table["label"] = respell(labels, model.classes)
+    table["prediction"] = respell(found["prediction"], model.classes)
+    optional = found.reindex(columns=["hash", "tied", "problem"]).astype("string")
+    table["hash"] = optional["hash"]
+    table["tied"] = respell(optional["tied"], ["true", "1", "yes"]).notna()
+    problems = respell(optional["problem"], ["unreadable"]).fillna("missing")
+    table["problem"] = problems.where(table["prediction"].isna())
+    if identity or "identity" in found:
+        table["identity"] = hashed(_column(path, found, identity or "identity", "--identity"))
+
+    gated = [str(_column(path, found, name, "--attribute").name) for name in attributes]
+    gated = gated or [name for name in GATED_UNASKED if name in found]
+    named = [key(name) for name in _named_by(policy or Policy()) if key(name) in found]
+    table = tidy(table.assign(**_attributes(path, found, [*gated, *named])))
+    sets = table.groupby("dataset", observed=True, sort=False)
+    return Supplied(table, model, tuple(_info(rows, model.target, gated) for _, rows in sets))
+
+
+def _column(path: Path, found: pd.DataFrame, name: str, option: str) -> pd.Series:
+    if key(name) not in found:
+        raise SnnauditError(
+            f"{path}: no column '{name}'. It has {listing(found.columns, 20)}; "
+            f"name one of them with {option}."
+        )
+    return found[key(name)]
+
+
+def _named_by(policy: Policy) -> list[str]:
+    ruled = [rule.attribute for rule in policy.rules if rule.attribute]
+    return [*(policy.attributes or ()), *ruled]
+
+
+def _attributes(path: Path, found: pd.DataFrame, asked: Sequence[str]) -> dict[str, pd.Series]:
+    """The columns asked for, and the usual ones. Any other may be personal, and is left out."""
+    if not asked:
+        raise SnnauditError(
+            f"{path}: name the column of groups to compare, with --attribute. "
+            f"It has {listing(found.columns, 20)}."
+        )
+    columns = {}
+    for name in dict.fromkeys([*asked, *GATED_UNASKED, *REPORTED_UNASKED]):
+        if name in COLUMNS:
+            raise SnnauditError(f"{path}: '{name}' cannot be an attribute. Name another column.")
+        groups = distinct(found[name]) if name in found else ()
+        if name in asked and len(groups) > MAX_GROUPS:
+            raise SnnauditError(
+                f"{path}: '{name}' has {len(groups):,} values, and the limit for an attribute is "
+                f"{MAX_GROUPS}. Put them into bands."
+            )
+        if name in asked or 1 < len(groups) <= MAX_GROUPS:
+            columns[name] = respell(found[name], groups)
+    return columns
+
+
+def _model(
+    path: Path, target: str | None, classes: tuple[str, ...], positive: str | None
+) -> ModelInfo:
+    matches = [name for name in classes if value_key(name) == value_key(positive or classes[-1])]
+    if not matches:
+        raise SnnauditError(
+            f"{path}: --positive is '{positive}', but the classes are {listing(classes)}."
+        )
+    return ModelInfo(
+        name=path.name,
+        sha256=file_sha256(path),
+        format="supplied predictions",
+        target=key(target or "label"),
+        classes=classes,
+        positive=matches[0],
+        settings=(
+            Setting(
+                name="positive",
+                value=matches[0],
+                origin="given" if positive else "assumed",
+                detail="" if positive else "the last class",
+            ),
+        ),
+    )
+
+
+def _classes(path: Path, labels: pd.Series, predictions: pd.Series) -> tuple[str, ...]:
+    classes = distinct(labels)
+    if not 2 <= len(classes) <= MAX_CLASSES:
+        raise SnnauditError(
+            f"{path}: '{labels.name}' must hold from 2 to {MAX_CLASSES} class names, and it holds "
+            f"{len(classes):,}. Name the column of true classes with --target."
+        )
+    if unknown := strangers(predictions, classes):
+        raise SnnauditError(
+            f"{path}: the predictions include {listing(unknown)}, but the labels are "
+            f"{listing(classes)}. Give both as class names, spelt alike, and leave a cell empty "
+            "where there is no prediction."
+        )
+    return classes
+
+
+def _runs(path: Path, found: pd.DataFrame) -> pd.DataFrame:
+    """Each row's run and image."""
+    table = pd.DataFrame(RUN_DEFAULTS, index=found.index)
+    for name in RUN_DEFAULTS.keys() & set(found):
+        table[name] = respell(found[name], [*distinct(found[name]), ORIGINAL, CLEANED, FLOAT])
+    image = next((name for name in (*PATH_COLUMNS, "id") if name in found), None)
+    if image is None and len(table.drop_duplicates()) > 1:
+        raise SnnauditError(
+            f"{path}: it holds several runs, so it needs a column 'image' to pair their rows."
+        )
+    table["image"] = found[image] if image else [f"row {n + 1}" for n in range(len(table))]
+    for name, values in table.items():
+        if values.isna().any():
+            raise SnnauditError(
+                f"{path}: data row {values.isna().argmax() + 1:,} has no {name}. "
+                "Fill it in, or remove the row."
+            )
+    plain = (table["condition"] == ORIGINAL).groupby(table["dataset"]).any()
+    if not plain.all():
+        raise SnnauditError(
+            f"{path}: {plain.idxmin()} has no rows with the condition '{ORIGINAL}'. "
+            "Give that name to the predictions on unchanged inputs."
+        )
+    return table
+
+
+def _info(rows: pd.DataFrame, target: str, gated: Sequence[str]) -> DatasetInfo:
+    name = rows["dataset"].iloc[0]
+    columns = [column for column in rows if column not in COLUMNS and rows[column].notna().any()]
+    gated = [column for column in dict.fromkeys(gated) if column in columns]
+    pairs = {frozenset((a, b)): (a, b) for a in reversed(gated) for b in (target, *columns)}
+    return DatasetInfo(
+        name=name,
+        origin="A table of predictions that the user supplied.",
+        synthetic=name == "sketch",
+        split="every row",
+        target=target if rows["label"].notna().any() else None,
+        groups={column: distinct(rows[column].astype("string")) for column in columns},
+        gated=tuple(gated),
+        intersections=tuple(pair for both, pair in pairs.items() if len(both) == 2),
+        has_identities=bool(rows["identity"].notna().any()),
+    )

@@ -1,0 +1,114 @@
+from datetime import UTC, datetime
+
+import pytest
+
+from snnaudit import SnnauditError
+from snnaudit.fairness import judge, provenance, read_supplied_predictions, write_predictions
+from snnaudit.schema.policy import Policy
+from tests.fairness.synthetic import example, judged, predict, samples
+
+TABLE = predict(samples(300), {None: 0.97, "Black": 0.7})[["image", "label", "prediction", "race"]]
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "chip.csv"
+
+
+def gate(path, policy=None, **options):
+    policy = Policy(**policy or {})
+    supplied = read_supplied_predictions(path, policy=policy, **options)
+    return judge(
+        supplied.predictions,
+        model=supplied.model,
+        datasets=supplied.datasets,
+        policy=policy,
+        provenance=provenance(started=datetime.now(UTC), supplied=True),
+    )
+
+
+def figures(found):
+    return [(c.kind, c.value, c.low, c.high, c.outcome) for c in found.checks if c.tolerance]
+
+
+def test_a_plain_table_gets_the_same_gate(path):
+    TABLE.drop(columns="image").to_csv(path, index=False)
+    found = gate(path)
+    own = judged(predict(samples(300), {None: 0.97, "Black": 0.7}))
+    assert (found.verdict, figures(found)) == ("fail", figures(own))
+    assert found.findings.warnings[0].kind == "supplied"
+
+
+def test_a_spreadsheets_table_gives_the_clean_ones_result(path):
+    TABLE.to_csv(path, index=False)
+    clean = gate(path)
+    messy = TABLE.assign(prediction=TABLE["prediction"].str.upper() + " ")
+    messy.loc[::7, "race"] = messy["race"].str.lower()
+    text = messy.rename(columns=str.title).to_csv(sep=";", index=False, lineterminator="\r\n")
+    path.write_bytes(f"Results from the board;;;\r\n\r\n{text};;;\r\n".encode("utf-8-sig"))
+    assert gate(path).runs == clean.runs
+
+
+def test_our_own_predictions_file_gives_its_audits_figures(tmp_path):
+    audit = example("fail")
+    write_predictions(audit.predictions, tmp_path / "predictions.parquet")
+    found = gate(tmp_path / "predictions.parquet", target="gender")
+    assert figures(found) == figures(audit.result)
+    assert {check.outcome for check in found.checks if not check.tolerance} == {"not_applicable"}
+
+
+def test_named_columns(path):
+    table = TABLE.rename(columns={"label": "Truth", "race": "Skin Type", "image": "id"})
+    table["person"] = [f"Person {number // 3}" for number in range(len(table))]
+    table.assign(site=table.index % 2, notes="private").to_csv(path, index=False)
+    options = {"target": "truth", "attributes": ["skin type"], "identity": "person"}
+    rule = {"attribute": "site", "tolerances": {"accuracy_gap": 0.2}}
+    found = gate(path, {"rules": [rule]}, positive="female", **options)
+    assert {check.attribute for check in found.checks} == {None, "skin_type", "site"}
+    assert (found.model.positive, found.coverage[0].groups[0].identities) == ("Female", 100)
+    table = read_supplied_predictions(path, **options).predictions.to_csv()
+    assert "Person" not in table
+    assert "private" not in table
+
+
+def test_empty_predictions_count_as_missing(path):
+    table = predict(samples(300), 1.0)
+    table.assign(prediction=table["prediction"].mask(table.index < 100)).to_csv(path, index=False)
+    found = gate(path)
+    assert (found.verdict, found.coverage[0].groups[0].missing) == ("inconclusive", 100)
+
+
+def test_a_chips_cost_is_unsettled_without_a_float_run(path):
+    predict(samples(300), 1.0, hardware="our-board").to_csv(path, index=False)
+    unsettled = [check for check in gate(path).checks if check.outcome == "inconclusive"]
+    assert [check.kind for check in unsettled] == ["chip_cost"]
+
+
+def test_labels_that_are_the_groups_get_the_legal_notice(path):
+    TABLE.assign(label=TABLE["race"], prediction=TABLE["race"]).to_csv(path, index=False)
+    found = gate(path)
+    assert (found.verdict, found.findings.warnings[0].kind) == ("pass", "legal")
+
+
+@pytest.mark.parametrize(
+    ("table", "options", "message"),
+    [
+        (TABLE.drop(columns="prediction"), {}, "names the columns prediction"),
+        (TABLE.drop(columns="label"), {}, "no column 'label'.*--target"),
+        (TABLE.rename(columns={"race": "origin"}), {}, "--attribute"),
+        (TABLE, {"attributes": ["rase"]}, "no column 'rase'"),
+        (TABLE, {"attributes": ["label"]}, "cannot be an attribute"),
+        (TABLE, {"positive": "cat"}, "the classes are Female, Male"),
+        (TABLE[:0], {}, "no rows"),
+        (TABLE.assign(prediction=TABLE.index % 2), {}, "include 0, 1, but the labels are"),
+        (TABLE.assign(label="Male"), {}, "from 2 to 100 class names"),
+        (TABLE.assign(race=TABLE.index), {}, "1,200 values"),
+        (TABLE.assign(condition="clean"), {}, "no rows with the condition 'original'"),
+        (TABLE.assign(image=TABLE["image"].mask(TABLE.index == 4)), {}, "row 5 has no image"),
+        (TABLE.drop(columns="image").assign(hardware=TABLE.index % 2), {}, "a column 'image'"),
+    ],
+)
+def test_a_bad_table_is_refused_by_name(path, table, options, message):
+    table.to_csv(path, index=False)
+    with pytest.raises(SnnauditError, match=f"chip.csv: .*{message}"):
+        gate(path, **options)
