@@ -1,6 +1,7 @@
 """One spelling for what people and spreadsheets write in many ways."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 
 import pandas as pd
@@ -21,7 +22,7 @@ _DATES = re.compile(
 
 def key(text: str) -> str:
     """The form in which names are compared: case, spacing and underscores do not count."""
-    return re.sub(r"[\s_]+", "_", text.strip().casefold())
+    return re.sub(r"[\s_]+", "_", unicodedata.normalize("NFKC", text).strip().casefold())
 
 
 def value_key(value: str) -> str:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -21,6 +22,7 @@ TABLE_SUFFIXES = (*TEXT_SUFFIXES, *PARQUET_SUFFIXES)
 SEPARATORS = ",;\t|"
 PATH_COLUMNS = ("image", "file", "path", "filename", "file_name", "image_path", "filepath")
 HEAD_LINES = 50
+_FOOTER = re.compile(r"(grand )?totals?:?|```", re.IGNORECASE)
 
 Rows = Sequence[Sequence[str]]
 
@@ -126,6 +128,8 @@ def _parse(
         body = list(_body(text, separator, start, header, source))
     except csv.Error as error:
         raise SnnauditError(f"{source}: not a valid table ({error}). Check its quotes.") from error
+    while body and _FOOTER.fullmatch(next(filter(str.strip, body[-1])).strip()):
+        body.pop()
     return tidy(pd.DataFrame(body, columns=header, dtype="string"), source)
 
 

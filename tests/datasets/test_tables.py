@@ -19,6 +19,7 @@ SAVED = {
         '"' + '", "'.join(r.split(",")) + ' "\n' for r in CLEAN.splitlines()
     ),
     "letter case": CLEAN.replace("Male,,Bo", "MALE,,bo").replace("gender", "Gender"),
+    "total row": CLEAN + "Total,3,,\n",
     "dates": CLEAN.replace("3-9", "9-Mar"),
     "backslashes": CLEAN.replace("a/", ".\\a\\"),
     "not available": CLEAN.replace(",,", ",N/A,"),

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from snnaudit.cli.options import Attributes, Identity, PolicyFile, Target
 from snnaudit.errors import SnnauditError
 from snnaudit.text import printable
 
@@ -20,14 +21,6 @@ Data = Annotated[
 Split = Annotated[
     str | None,
     typer.Option(metavar="NAME|all|FILE", help="By default, the official held-out part, or all."),
-]
-Target = Annotated[str | None, typer.Option(metavar="COLUMN", help="The column of labels.")]
-Attributes = Annotated[
-    list[str] | None,
-    typer.Option("--attribute", metavar="COLUMN", help="A column of groups. May be repeated."),
-]
-Identity = Annotated[
-    str | None, typer.Option(metavar="COLUMN", help="The column that names each person.")
 ]
 
 
@@ -76,9 +69,7 @@ def stats(
     target: Target = None,
     attribute: Attributes = None,
     identity: Identity = None,
-    policy: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The policy that a verdict would follow.")
-    ] = None,
+    policy: PolicyFile = None,
 ) -> None:
     """Show coverage, label rates, duplicates and how many images a verdict needs."""
     from snnaudit.cli.console import TerminalProgress
