@@ -11,6 +11,7 @@ from snnaudit.schema.policy import CheckKind
 from snnaudit.schema.result import Check, Result
 
 MOST_GROUPS = 12
+FITS = {"pass": "fits", "fail": "does not fit"}
 
 # Each kind of check's heading and label, short enough for three profiles in 80 columns.
 PLACES: dict[CheckKind, tuple[str, str]] = {
@@ -75,8 +76,8 @@ def _digest(view: DatasetView, *, brief: bool) -> Digest:
 def _accuracy(view: DatasetView, *, by_group: bool) -> Iterator[Placed]:
     for run in view.originals if view.labelled else ():
         yield "Accuracy", f"all ({run.images:,})", Entry(run.hardware, percent(run.accuracy))
-        groups = run.groups[view.leading[0]]
-        for group in groups if by_group and len(groups) <= MOST_GROUPS else ():
+        groups = run.groups[view.leading[0]] if by_group else ()
+        for group in groups if len(groups) <= MOST_GROUPS else ():
             accuracy = percent(group.rates["accuracy"].value)
             yield "Accuracy", f"{group.name} ({group.images:,})", Entry(run.hardware, accuracy)
 
@@ -88,7 +89,7 @@ def _checks(view: DatasetView, *, brief: bool) -> Iterator[Placed]:
         if not brief or check.kind.endswith("_gap") or _place(check) in eventful:
             figure = with_bounds(check, writer(check))
             if check.kind == "fit":
-                figure = "fits" if "pass" in (check.outcome, check.measured) else "no"
+                figure = FITS.get(check.measured or check.outcome, "unknown")
             yield *_place(check), Entry(check.run.hardware, figure, check.outcome)
 
 

@@ -48,7 +48,7 @@ def pick_gallery(
     result: Result, predictions: pd.DataFrame, pixels: Pixels, *, seed: int = 0
 ) -> list[GalleryImage]:
     """Draw evenly from each data set's groups, so that no group stands for the errors."""
-    views = dataset_views(result)
+    views = [view for view in dataset_views(result) if view.leading]
     most = max(MOST_OF_A_KIND // len(views), 1)
     picked = [
         row

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from markupsafe import Markup
 
+from snnaudit.fairness.evidence import MIN_IMAGES
 from snnaudit.report.page import macro
 from snnaudit.report.plots import Axis, Cell, Interval, Scale, heat_map, interval_plot, shortfall
 from snnaudit.report.view import DatasetView
@@ -21,30 +22,40 @@ from snnaudit.schema.measures import METRIC_NAMES, RATE_NAMES, Group, Intersecti
 from snnaudit.schema.result import Check, Result
 
 MOST_ON_FIRST_SCREEN = 20
+PAIRED = {"uneven_effect": "condition", "chip_cost": "hardware", "regression": "baseline"}
+MEANINGS: dict[Metric, str] = {
+    "accuracy": "How often the model was right.",
+    "statistical_parity": "How often the model said “{}”.",
+    "equal_opportunity": "How often the model recognised an image that is “{}”.",
+    "false_positive_rate": "How often the model said “{}” of an image that is not.",
+}
 
 
-def leading_plot(result: Result, views: Sequence[DatasetView]) -> Markup:
-    """The groups behind the first reason, or else accuracy by group."""
+def leading_plot(result: Result, views: Sequence[DatasetView]) -> tuple[Markup, str] | None:
+    """The groups behind the first reason, and what the plot means."""
     checks = {check.id: check for check in result.checks}
     cited = (checks[name] for reason in result.findings.reasons for name in reason.checks)
     check = next(cited, result.checks[0])
     view = next(view for view in views if view.name == check.run.dataset)
     run = view.runs.get((check.run.condition, check.run.hardware), view.first)
-    attribute = check.attribute or view.leading[0]
-    if len(run.groups[attribute]) > MOST_ON_FIRST_SCREEN:
-        return Markup()
+    if not view.leading:
+        return None
+    attribute, metric = check.attribute or view.leading[0], check.metric or "accuracy"
+    gap = run.gaps[attribute][metric]
+    if not gap.applicable or len(run.groups[attribute]) > MOST_ON_FIRST_SCREEN:
+        return None
     where = f"by {words(attribute)}, on {run_name(run)}"
-    against = {"uneven_effect": "condition", "chip_cost": "hardware", "regression": "baseline"}
-    metric = check.metric or "accuracy"
-    if metric == "accuracy" and (effect := run.effect(against.get(check.kind, ""))):
+    if metric == "accuracy" and (effect := run.effect(PAIRED.get(check.kind, ""))):
         rows = [
             Interval.of(group.name, group.accuracy_change, marked=group.name == check.harmed)
             for group in effect.attributes[attribute].groups
         ]
         axis = Axis(label=change, span=0.1)
-        return interval_plot(f"Points of accuracy gained or lost {where}", rows, axis, reference=0)
+        plot = interval_plot(f"Change in accuracy {where}", rows, axis, reference=0)
+        return plot, "How many more images in a hundred were judged rightly, or how many fewer."
     title = f"{_rate_name(run, attribute, metric)} {where}"
-    return _rates(title, run.groups[attribute], metric, check.harmed)
+    plot = _rates(title, run.groups[attribute], metric, check.harmed)
+    return plot, MEANINGS[metric].format(gap.of_class)
 
 
 def rate_plots(run: Run, attribute: str) -> Iterator[tuple[Markup, str]]:
@@ -83,11 +94,12 @@ def confusion_matrix(run: Run, attribute: str, classes: Sequence[str]) -> Markup
 
 def intersection_map(run: Run, intersection: Intersection) -> Markup:
     rates = {subgroup.groups: subgroup.accuracy for subgroup in intersection.subgroups}
-    heat = shortfall([rate.value for rate in rates.values()])
+    solid = {pair: rate.value for pair, rate in rates.items() if rate.total >= MIN_IMAGES}
+    heat = shortfall(solid.values())
     cells = {
         pair: Cell(
             "▼ " * (pair in intersection.behind) + percent(rate.value),
-            heat(rate.value),
+            heat(solid.get(pair)),
             f"{bounds(rate)}\nn = {rate.total:,}",
         )
         for pair, rate in rates.items()
