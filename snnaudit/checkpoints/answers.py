@@ -111,9 +111,20 @@ class Answers:
         return self[name]
 
     def require(self, name: str, question: str) -> Any:
-        if self[name] is None:
+        if name not in self._settings:
             self._set(name, None, "missing", question)
         return self[name]
+
+    def require_classes(self, outputs: int) -> None:
+        classes = self.require("classes", f"the names of its {outputs} classes, in output order")
+        if classes and len(classes) != outputs:
+            raise SnnauditError(
+                f"{self.card_name}: names {len(classes)} classes, but {self.model} has {outputs}. "
+                "List one class for each output, in order."
+            )
+
+    def record(self, setting: Setting) -> None:
+        self._settings[setting.name] = setting
 
     @property
     def settings(self) -> tuple[Setting, ...]:
@@ -147,7 +158,7 @@ class Answers:
     def _set(
         self, name: str, value: Any, origin: Literal["read", "given", "assumed", "missing"], by: str
     ) -> None:
-        self._settings[name] = Setting(name=name, value=value, origin=origin, detail=by)
+        self.record(Setting(name=name, value=value, origin=origin, detail=by))
 
 
 def spelled(value: Any) -> str:

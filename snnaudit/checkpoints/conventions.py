@@ -1,8 +1,9 @@
 """Work out from trial runs how a network takes time and where it puts its class scores."""
 
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, get_args
+from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +12,7 @@ from snnaudit.checkpoints.answers import REQUIRED, Answers, spelled
 from snnaudit.checkpoints.driver import Axes, Driver, Feed, by_step
 from snnaudit.checkpoints.trial import Bench, Trial, noise
 from snnaudit.errors import SnnauditError
+from snnaudit.network import frameworks
 from snnaudit.schema.card import Layout
 
 _SEEN = "a trial run"
@@ -73,24 +75,21 @@ def drive(network: nn.Module, answers: Answers) -> Driver | None:
     scores = fit.scores[output]
     readout = None if scores.axes == "bk" else _readout(fit, output, answers)
     threshold = _threshold(fit, output, answers) if scores.width == 1 else None
-    if answers["classes"] is None:
-        answers.require(
-            "classes", f"the names of its {max(scores.width, 2)} classes, in output order"
-        )
+    answers.require_classes(max(scores.width, 2))
     if answers.missing:
         return None
-    feed = Feed(**vars(feed) | {"timesteps": timesteps})
+    feed = replace(feed, timesteps=timesteps)
     return Driver(
         network, feed, output=output, axes=scores.axes, readout=readout, threshold=threshold
     ).eval()
 
 
 def _find_fit(bench: Bench, answers: Answers) -> _Fit | None:
-    faults: list[Exception] = []
+    faults: list[tuple[float, Exception]] = []
     other_steps = []
     for shape, flatten in _inputs(answers):
-        fits = []
-        for layout in [answers["forward.time"]] if answers["forward.time"] else get_args(Layout):
+        fits: dict[Layout, _Fit] = {}
+        for layout in _layouts(bench, answers):
             feed = Feed(
                 layout=layout,
                 timesteps=answers["timesteps"] or _TRIAL_STEPS,
@@ -99,24 +98,43 @@ def _find_fit(bench: Bench, answers: Answers) -> _Fit | None:
             )
             try:
                 fit = _try(bench, feed, shape, answers)
+            except SnnauditError:
+                raise
             except Exception as error:  # Most ways are wrong, and the user's code says so.
-                faults.append(error)
+                faults.append((math.inf if isinstance(error, _Misfit) else bench.progress, error))
                 continue
             if answers["timesteps"] and fit.steps not in (None, answers["timesteps"]):
                 other_steps.append(fit)
-            elif bench.has_neurons or answers["forward.time"] or _is_settled(bench, fit):
+            elif bench.has_neurons:
                 return fit
             else:
-                fits.append(fit)
+                fits[layout] = fit
+        if "inside" in fits and fits["inside"].steps:
+            return fits["inside"]
         if len(fits) == 1:
-            return fits[0]
+            return fits.popitem()[1]
         if fits:
-            options = " or ".join(spelled(fit.feed.layout) for fit in fits)
+            options = " or ".join(map(spelled, fits))
             answers.require("forward.time", f"how the model takes time: {options}")
             return None
     if other_steps:
         answers.read("timesteps", other_steps[0].steps, "the model's own time loop")
-    raise _nothing_fits(faults, answers)
+    # The way that got furthest is the likeliest to be the right one.
+    fault = max(faults, key=lambda fault: fault[0])[1]
+    cause = str(fault).strip().rpartition("\n")[2].rstrip(".")
+    cause = cause if isinstance(fault, _Misfit) else f"it raises {type(fault).__name__}: {cause}"
+    raise SnnauditError(
+        f"{answers.model}: cannot be run on images of size {spelled(answers['input.size'])}: "
+        f"{cause}. Check [input] and [forward] in the card."
+    ) from fault
+
+
+def _layouts(bench: Bench, answers: Answers) -> list[Layout]:
+    if answers["forward.time"]:
+        return [answers["forward.time"]]
+    if "Sinabs" in map(frameworks.framework_of, bench.network.modules()):
+        return ["inside", "batch-first", "batch-merged", "time-first"]
+    return ["inside", "loop", "time-first", "batch-first"]
 
 
 def _inputs(answers: Answers) -> Iterator[tuple[tuple[int, ...], bool]]:
@@ -143,8 +161,11 @@ def _try(bench: Bench, feed: Feed, shape: tuple[int, ...], answers: Answers) -> 
     if steps != small.timesteps:
         raise _Misfit("it takes the batch for time")
     chosen = answers["forward.time"] is not None
-    if feed.layout == "inside" and steps == 1 and answers["timesteps"] != 1 and not chosen:
-        raise _Misfit("it runs one step")
+    if feed.layout == "inside" and not chosen:
+        if steps == 1 and answers["timesteps"] != 1:
+            raise _Misfit(f"it runs one time step, and cannot be made to run {feed.timesteps}")
+        if trial.steps_over_features:
+            raise _Misfit("it takes a layer's neurons for time")
     if feed.layout == "loop" and (trial.takes_sequences or steps not in (None, feed.timesteps)):
         raise _Misfit("it runs more than one step in a call")
     if feed.layout not in ("inside", "loop") and steps == 1 < feed.timesteps:
@@ -162,7 +183,8 @@ def _try(bench: Bench, feed: Feed, shape: tuple[int, ...], answers: Answers) -> 
     fit = _Fit(feed, images, trial, scores, steps or per_step)
     if not chosen and feed.layout == "loop" and not _remembers(bench, fit):
         raise _Misfit("it runs one step and forgets its state between calls")
-    if not chosen and not bench.has_neurons and _mixes_images(bench, fit):
+    is_plain = bench.has_neurons and feed.layout in ("inside", "loop")
+    if not chosen and not is_plain and _mixes_images(bench, fit):
         raise _Misfit("one image changes another's scores")
     return fit
 
@@ -188,12 +210,15 @@ def _as_scores(output: Tensor, batch: int, feed: Feed, classes: int) -> _Scores 
 
 def _remembers(bench: Bench, fit: _Fit) -> bool:
     """False if the same input gives the same at every step, and silence is not the reason."""
-    direct = Feed(**vars(fit.feed) | {"encoding": "direct"})
+    direct = replace(fit.feed, encoding="direct")
     trial = fit.trial if direct == fit.feed else bench.run(direct, fit.images)
+    if not bench.has_neurons:
+        return (
+            not all((steps == steps[0]).all() for steps in trial.outputs.values())
+            or trial.keeps_state
+        )
     if direct.timesteps == 1:
         return True
-    if not bench.has_neurons:
-        return not all((steps == steps[0]).all() for steps in trial.outputs.values())
     if any(len(set(calls)) > 1 for calls in trial.activity.values()):
         return True
     return not any(calls[0] for calls in trial.activity.values())
@@ -213,31 +238,6 @@ def _mixes_images(bench: Bench, fit: _Fit) -> bool:
     )
 
 
-def _is_settled(bench: Bench, fit: _Fit) -> bool:
-    """With no neurons to watch, a call that shows its steps or leaves no state is a whole run."""
-    if fit.feed.layout != "inside":
-        return False
-    again = bench.run(fit.feed, fit.images, passes=2)
-    unchanged = all(torch.equal(again.outputs[at], fit.trial.outputs[at]) for at in fit.scores)
-    return fit.steps is not None or unchanged
-
-
-def _nothing_fits(faults: list[Exception], answers: Answers) -> SnnauditError:
-    if told := [fault for fault in faults if isinstance(fault, SnnauditError)]:
-        return told[0]
-    misfits = [fault for fault in faults if isinstance(fault, _Misfit)]
-    if misfits:
-        cause = str(next((m for m in misfits if "forgets" in str(m)), misfits[0]))
-    else:
-        # The commonest error is the least likely to come from a wrong way of calling.
-        first = faults[5 if len(faults) > 10 and "channels" in str(faults[0]) else 0]
-        cause = f"it raises {type(first).__name__}: {str(first).splitlines()[0].rstrip('.')}"
-    return SnnauditError(
-        f"{answers.model}: cannot be run on images of size {spelled(answers['input.size'])}: "
-        f"{cause}. Check [input] and [forward] in the card."
-    )
-
-
 def _choose_output(fit: _Fit, answers: Answers) -> Any:
     classes = len(answers["classes"] or ())
     widths = {classes, 1} if classes == 2 else {classes}
@@ -248,12 +248,8 @@ def _choose_output(fit: _Fit, answers: Answers) -> Any:
             f"{answers.card_name}: forward.output is {spelled(given)}, but the model's class "
             f"scores are at {' or '.join(map(spelled, fit.scores))}."
         )
-    if not places or (given is not None and given not in places):
-        width = fit.scores[next(iter(fit.scores)) if given is None else given].width
-        raise SnnauditError(
-            f"{answers.card_name}: names {classes} classes, but {answers.model} has {width} "
-            "outputs. List one class for each output, in order."
-        )
+    if not places:
+        answers.require_classes(max(next(iter(fit.scores.values())).width, 2))
     if len(fit.trial.outputs) == 1:
         return places[0]
     kinds = fit.trial.kinds

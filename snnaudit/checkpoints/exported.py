@@ -106,10 +106,14 @@ def check_dynamics(operations: Iterable[Operation], answers: Answers) -> None:
 
     Where state is carried, one threshold's result reaches another's with no synapse between.
     """
-    names, after_threshold = set(), set[Hashable]()
+    names, driven, after_threshold = set(), set[Hashable](), set[Hashable]()
     carries_state = False
     for name, inputs, outputs in operations:
         names.add(name)
+        takes_shape = name.endswith("_like") or name.startswith(("new_", "shape"))
+        if name not in _SYNAPSES and (takes_shape or driven.isdisjoint(inputs)):
+            continue
+        driven.update(outputs)
         follows = name not in _SYNAPSES and not after_threshold.isdisjoint(inputs)
         carries_state |= follows and name in _THRESHOLDS
         if follows or name in _THRESHOLDS:
@@ -161,12 +165,13 @@ class Program(Exported):
 
     def run(self, x: Tensor) -> list[Tensor]:
         with torch.no_grad(), torch.jit.optimized_execution(False), _default_float32():
+            outputs = leaves(vars(self)["program"](x), Tensor)
             if self._unchecked is not None:
                 with _Log() as log:
                     vars(self)["program"](x)
                 check_dynamics(log.operations, self._unchecked)
                 self._unchecked = None
-            return leaves(vars(self)["program"](x), Tensor)
+        return outputs
 
     def weights(self) -> dict[str, Tensor]:
         return dict(vars(self)["program"].state_dict())

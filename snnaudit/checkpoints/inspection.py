@@ -80,7 +80,7 @@ def _neurons(found: Examination) -> tuple[NeuronInfo, ...]:
     return tuple(
         NeuronInfo(
             name=name,
-            framework=found.framework if found.reading.format == "NIR" else adapter.framework,
+            framework=None if found.reading.format == "NIR" else adapter.framework,
             kind=(name in saved and saved[name].kind) or type(adapter.module).__name__,
             constants=_summary(adapter.dynamics),
         )

@@ -8,7 +8,8 @@ from torch import nn
 from snnaudit.checkpoints.answers import REQUIRED, Answers, CardSource, card_beside
 from snnaudit.checkpoints.conventions import drive
 from snnaudit.checkpoints.equations import declare_equations
-from snnaudit.checkpoints.readers import Reading, read_file, read_module
+from snnaudit.checkpoints.readers import read_file, read_module
+from snnaudit.checkpoints.reading import Reading
 from snnaudit.checkpoints.stale import forget_state
 from snnaudit.checkpoints.weights import refuse_non_finite
 from snnaudit.errors import SnnauditError
@@ -77,7 +78,7 @@ def load_model(
         settings=answers.settings,
         stored_accuracy=reading.stored_accuracy,
         history=trained.training.history if trained else (),
-        notes=trained.training.notes if trained else (),
+        notes=reading.notes,
     )
     return LoadedModel(found.module, complete, info, trained.training_hashes if trained else None)
 
@@ -99,7 +100,7 @@ def examine(
     refuse_non_finite(reading.tensors.items(), answers.model)
 
     module = reading.network
-    if module is not None and not reading.gives_scores:
+    if module is not None and not reading.from_zoo:
         module = _driven(module, answers, takes_settings=bool(source) or reading.format == "NIR")
     for name, question in REQUIRED.items():
         answers.require(name, question)

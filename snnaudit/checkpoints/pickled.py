@@ -5,6 +5,7 @@ pass is common knowledge.
 """
 
 import inspect
+import re
 from collections import OrderedDict
 from collections.abc import Iterator
 from types import SimpleNamespace
@@ -15,6 +16,10 @@ from torch import Tensor, nn
 from snnaudit.checkpoints.inert import StandIn, origin_of
 from snnaudit.network import frameworks
 
+_KNOWN_PLACES = re.compile(
+    r"(torch\.nn\.(modules|parallel)|snntorch\._neurons|spikingjelly\.\w+\.(layer|neuron)"
+    r"|sinabs\.(layers|network))\."
+)
 _PLAIN_LAYERS = {
     *("Linear", "Conv1d", "Conv2d", "BatchNorm1d", "BatchNorm2d", "GroupNorm", "LayerNorm"),
     *("AvgPool1d", "AvgPool2d", "MaxPool1d", "MaxPool2d", "AdaptiveAvgPool2d", "AdaptiveMaxPool2d"),
@@ -54,6 +59,13 @@ def _tensors(module: StandIn) -> dict[str, Any]:
 
 
 def rebuild(module: StandIn) -> nn.Module:
+    # A layer that was used twice stays one layer, with one state.
+    if "rebuilt" not in vars(module):
+        vars(module)["rebuilt"] = _rebuild(module)
+    return vars(module)["rebuilt"]
+
+
+def _rebuild(module: StandIn) -> nn.Module:
     package, kind = module.origin.partition(".")[0], module.origin.rpartition(".")[2]
     attributes = module.attributes
     for hooks in ("_forward_hooks", "_forward_pre_hooks"):
@@ -61,7 +73,7 @@ def rebuild(module: StandIn) -> nn.Module:
             # Sinabs' own hooks only count; any other may change what the layer does.
             if not origin_of(hook).startswith("sinabs."):
                 raise NeedsSource(f"the hook {origin_of(hook)}")
-    if package not in ("torch", "snntorch", "spikingjelly", "sinabs"):
+    if not _KNOWN_PLACES.match(module.origin):
         raise NeedsSource(f"the class {module.origin}")
 
     children = attributes["_modules"]

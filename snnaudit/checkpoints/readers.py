@@ -1,24 +1,24 @@
-"""What each format yields: tensors, facts for the card and, where it can, a network."""
+"""From each format to its tensors, its facts for the card and, where it can be had, a network."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from torch import Tensor, nn
 
 from snnaudit.checkpoints import native, nir_graph, pickled, weights
-from snnaudit.checkpoints.answers import Answers, flatten
+from snnaudit.checkpoints.answers import Answers
 from snnaudit.checkpoints.containers import open_container
 from snnaudit.checkpoints.exported import Program, read_image
+from snnaudit.checkpoints.official import read_native, read_official
 from snnaudit.checkpoints.onnx_model import OnnxModel
+from snnaudit.checkpoints.reading import Reading, not_images
 from snnaudit.checkpoints.source import build
 from snnaudit.errors import SnnauditError
 from snnaudit.network import frameworks
 from snnaudit.schema.model import NeuronInfo
 
 _SAVED_TIMESTEPS = ("T", "timesteps", "time_steps", "time_step", "num_steps")
-_THE_USERS_CHOICE = ("positive", "expected_accuracy")
 # The names under which each framework saves something of its neurons.
 _NEURON_KEYS = {
     "reset_mechanism_val": "snnTorch",
@@ -27,23 +27,6 @@ _NEURON_KEYS = {
     "spike_threshold": "Sinabs",
     "voltage_decay": "Lava-DL",
 }
-
-
-@dataclass
-class Reading:
-    format: str
-    tensors: Mapping[str, Tensor] = field(default_factory=dict)
-    network: nn.Module | None = None
-    gives_scores: bool = False
-    """Whether the network is one of the zoo's, which need no driver."""
-    neurons: tuple[NeuronInfo, ...] = ()
-    """As far as the file shows them without a network."""
-    needs: str | None = None
-    """The option without which there can be no network."""
-    obstacle: str | None = None
-    """Why there is none, and what to do."""
-    stored_accuracy: float | None = None
-    trained: native.Native | None = None
 
 
 def read_module(module: nn.Module) -> Reading:
@@ -72,7 +55,7 @@ def read_file(path: Path, answers: Answers, source: str | None, allow_code: bool
             f"opening a {container.format} file can run code. If you trust it, add --allow-code."
         )
         return Reading(container.format, needs="--allow-code", obstacle=obstacle)
-    obstacle = _not_images(box.shape[-3:]) if box.shape and len(box.shape) > 3 else None
+    obstacle = not_images(box.shape[-3:]) if box.shape and len(box.shape) > 3 else None
     return Reading(container.format, box.weights(), None if obstacle else box, obstacle=obstacle)
 
 
@@ -84,7 +67,7 @@ def _read_torch(
             raise SnnauditError(
                 f"{path}: snnaudit wrote this file and has its code. Drop --source."
             )
-        return _read_native(native.read(contents, path), answers)
+        return read_native(native.read(contents, path), answers)
     found = weights.find_weights(contents, answers)
     state = weights.state_dict(found, answers.model)
     is_whole = pickled.is_module(found)
@@ -101,7 +84,7 @@ def _read_torch(
     reading.neurons = _pickled_neurons(found) if is_whole else _saved_neurons(found, state)
 
     saved = weights.saved_arguments(contents)
-    if not source and not is_whole and _read_official(reading, saved, answers):
+    if not source and not is_whole and read_official(reading, saved, answers):
         return reading
     for key in _SAVED_TIMESTEPS:
         if type(saved.get(key)) is int and saved[key] > 0:
@@ -112,6 +95,11 @@ def _read_torch(
         if reading.network is not None:
             weights.load_into(reading.network, state, answers.model, source)
         return reading
+    if answers["architecture"] and not is_whole:
+        raise SnnauditError(
+            f"{path}: its keys are not those that the authors' {answers['architecture']} code "
+            f"saves. Remove architecture from {answers.card_name}, and use --source."
+        )
     unknown = "weights, but not the network that uses them"
     if is_whole:
         try:
@@ -119,46 +107,28 @@ def _read_torch(
             return reading
         except pickled.NeedsSource as part:
             unknown = f"a model whose forward pass depends on {part}"
+        except (AttributeError, KeyError, RuntimeError, TypeError):
+            unknown = "a model from library versions whose layers snnaudit cannot rebuild"
     reading.needs = "--source FILE.py:CLASS"
     reading.obstacle = f"holds {unknown}. Name its class with {reading.needs}."
     return reading
-
-
-def _read_official(reading: Reading, saved: Mapping[str, Any], answers: Answers) -> bool:
-    return False
-
-
-def _read_native(trained: native.Native, answers: Answers) -> Reading:
-    for name, value in flatten(trained.card.model_dump(exclude={"version"})).items():
-        (answers.offer if name in _THE_USERS_CHOICE else answers.read)(name, value, "its own card")
-    try:
-        network = trained.build(answers.card())
-    except SnnauditError as error:
-        raise SnnauditError(f"{answers.model}: {error}") from error
-    return Reading("snnaudit", trained.state, network, gives_scores=True, trained=trained)
 
 
 def _read_nir(path: Path, answers: Answers) -> Reading:
     nodes, edges = nir_graph.read(path)
     tensors = nir_graph.weights(nodes)
     neurons = tuple(
-        NeuronInfo(name=name, framework="NIR", kind=nir_graph.kind(nodes[name]))
+        NeuronInfo(name=name, kind=nir_graph.kind(nodes[name]))
         for name in nodes
         if nir_graph.kind(nodes[name]) in nir_graph.NEURONS
     )
     shape = nodes[nir_graph.ports(nodes, edges, answers.model)[0]].input_type["input"].tolist()
     read_image(shape, answers, "the graph's input")
-    reading = Reading("NIR", tensors, neurons=neurons, obstacle=_not_images(shape))
+    reading = Reading("NIR", tensors, neurons=neurons, obstacle=not_images(shape))
     if (settings := nir_graph.settle(answers)) and not reading.obstacle:
         reading.network = nir_graph.Network(nodes, edges, settings, answers.model)
         answers.read("forward.time", "loop", "the graph, which is one time step")
     return reading
-
-
-def _not_images(shape: Any) -> str | None:
-    if len(shape) == 1 or (len(shape) == 3 and shape[0] in (1, 3, None)):
-        return None
-    return f"takes inputs of shape {list(shape)}, and snnaudit has only grey or RGB images to give."
 
 
 def _saved_neurons(found: Any, state: Mapping[str, Tensor]) -> tuple[NeuronInfo, ...]:

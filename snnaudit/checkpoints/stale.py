@@ -13,19 +13,19 @@ def forget_state(network: nn.Module) -> None:
     """Reset the frameworks' neurons, and hand-written ones that hold state and have a method."""
     for module in network.modules():
         frameworks.reset(module)
-    for layer in {layer for layer, _ in batch_shaped(network)}:
+    for layer in {layer for (layer, _), value in held_tensors(network).items() if value.any()}:
         for name in _RESETS:
             reset = getattr(network.get_submodule(layer), name, None)
             if inspect.ismethod(reset) and not inspect.signature(reset).parameters:
                 reset()
 
 
-def batch_shaped(network: nn.Module) -> dict[tuple[str, str], Tensor]:
+def held_tensors(network: nn.Module) -> dict[tuple[str, str], Tensor]:
     """By layer and attribute, the tensors in the user's own classes that could be state."""
     return {
         (layer, name): value
         for layer, module in network.named_modules()
         if not frameworks.framework_of(module)
         for name, value in (vars(module) | module._buffers).items()
-        if isinstance(value, Tensor) and value.ndim > 1 and value.any()
+        if isinstance(value, Tensor) and value.ndim > 1
     }

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.utils.weak import WeakTensorKeyDictionary
 
 from snnaudit.checkpoints.driver import Feed
-from snnaudit.checkpoints.stale import batch_shaped
+from snnaudit.checkpoints.stale import held_tensors
 from snnaudit.network import frameworks
 from snnaudit.network.graph import leaves, name_of
 from snnaudit.network.neuron import Dynamics
@@ -33,7 +33,11 @@ class Trial:
     activity: dict[str, list[float]] = field(default_factory=dict)
     """For each of those layers, its total output at each call."""
     takes_sequences: bool = False
+    steps_over_features: bool = False
+    """Whether a layer that wants [B, T, N] seems to have been given [B, N]."""
     last_neurons: Dynamics | None = None
+    keeps_state: bool = False
+    """Whether a class of the user's own stored a tensor in itself."""
     stale: list[tuple[str, str]] = field(default_factory=list)
     """The layers and attributes whose earlier, batch-shaped value the run replaced."""
 
@@ -50,11 +54,14 @@ class _Tracker(Float64):
     def __init__(self) -> None:
         super().__init__()
         self.kinds = WeakTensorKeyDictionary()
+        self.weights: set[int] = set()
         self.in_neuron = False
 
     def apply(self, func: Any, args: Any, kwargs: Any) -> Any:
         result = func(*args, **kwargs)
         name = name_of(func)
+        if _KINDS.get(name) == "logits":
+            self.weights.update(map(id, args[1:2]))
         inherited = filter(None, map(self.kinds.get, leaves((args, kwargs), Tensor)))
         kind = "membranes" if self.in_neuron else _KINDS.get(name) or next(inherited, None)
         if kind and not name.endswith("_like"):
@@ -68,6 +75,9 @@ class Bench:
 
     def __init__(self, network: nn.Module) -> None:
         self.network = float64_copy(network)
+        with Float64().active():
+            for module in self.network.modules():
+                frameworks.reset(module)
         self._trial, self._tracker = Trial(), _Tracker()
         self.has_neurons = False
         for name, adapter in frameworks.adapters(self.network):
@@ -77,19 +87,21 @@ class Bench:
                 partial(self._leave, name, adapter), with_kwargs=True
             )
 
-    def run(self, feed: Feed, images: Tensor, *, passes: int = 1) -> Trial:
-        """With several passes, the last is returned, and state is not reset between them."""
-        held = batch_shaped(self.network)
+    @property
+    def progress(self) -> int:
+        """How many synapse layers the last run got through, even if it failed."""
+        return len(self._tracker.weights)
+
+    def run(self, feed: Feed, images: Tensor) -> Trial:
+        trial, tracker = self._trial, self._tracker = Trial(), _Tracker()
+        before = held_tensors(self.network)
         with frameworks.one_pass(self.network, len(images)):
-            for _ in range(passes):
-                trial, tracker = self._trial, self._tracker = Trial(), _Tracker()
-                with tracker.active():
-                    trial.outputs = feed.run(self.network, images.clone())
-            trial.stale = [
-                (layer, name)
-                for (layer, name), value in held.items()
-                if getattr(self.network.get_submodule(layer), name, None) is not value
-            ]
+            with tracker.active():
+                trial.outputs = feed.run(self.network, images.clone())
+            after = held_tensors(self.network)
+        written = [place for place, value in after.items() if value is not before.get(place)]
+        trial.keeps_state = bool(written)
+        trial.stale = [place for place in written if place in before and before[place].any()]
         for place, output in trial.outputs.items():
             counts = bool(((output >= 0) & (output == output.round())).all())
             trial.kinds[place] = tracker.kinds.get(output, "spikes" if counts else None)
@@ -103,7 +115,9 @@ class Bench:
     ) -> None:
         trial, tracker = self._trial, self._tracker
         output = adapter.output(result)
-        trial.steps[name] += adapter.steps(leaves((args, kwargs), Tensor)[0])
+        x = leaves((args, kwargs), Tensor)[0]
+        trial.steps[name] += adapter.steps(x)
+        trial.steps_over_features |= x.ndim == 2 and adapter.steps(x) == x.shape[1] > 1
         trial.activity.setdefault(name, []).append(float(output.sum()))
         trial.takes_sequences |= adapter.takes_sequence
         trial.last_neurons = adapter.dynamics

@@ -1,0 +1,1 @@
+"""Networks written as each framework's tutorials write them, with their own evaluation loops."""

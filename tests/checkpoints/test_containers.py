@@ -1,0 +1,168 @@
+import argparse
+import pickle
+import subprocess
+import zipfile
+from collections import OrderedDict
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import save_file
+
+from snnaudit.checkpoints import inspect_model, load_model
+from snnaudit.checkpoints.containers import open_container
+from snnaudit.errors import SnnauditError
+from tests.checkpoints.helpers import LOOP, STEPS, card, images, origins
+from tests.checkpoints.styles.snntorch_nets import Loop
+
+
+def prefixed(state, prefix):
+    return OrderedDict((prefix + name, value) for name, value in state.items())
+
+
+def zeroed(state):
+    return {name: value * 0 for name, value in state.items()}
+
+
+def assert_loads(path, net, **changes):
+    loaded = load_model(path, card=card(**changes), source=LOOP)
+    with torch.no_grad():
+        assert torch.equal(loaded.module(images()), net(images())[0].sum(0))
+    return loaded
+
+
+WRAPPERS = {
+    "bare": lambda state: state,
+    "nested": lambda state: {"epoch": 3, "net": state, "rng": torch.get_rng_state()},
+    "beside a matrix": lambda state: {"model": state, "confusion": torch.eye(3)},
+    "in a tuple": lambda state: (state, 12),
+    "data parallel": lambda state: {"model_state_dict": prefixed(state, "module.")},
+    "compiled": lambda state: prefixed(state, "module._orig_mod."),
+    "partly compiled": lambda s: {k.replace("fc.", "fc._orig_mod."): v for k, v in s.items()},
+    "lightning": lambda state: {
+        "pytorch-lightning_version": "2.0.8",
+        "state_dict": prefixed(state, "model.") | {"loss_fn.weight": torch.ones(3)},
+    },
+    "moving average": lambda state: {"state_dict_ema": zeroed(state), "state_dict": state},
+    "stale state": lambda state: state | {"lif1.mem": torch.ones(128, 4, 3, 3)},
+    "no graded spikes": lambda state: {k: v for k, v in state.items() if "graded" not in k},
+}
+
+
+@pytest.mark.parametrize("name", WRAPPERS)
+def test_the_weights_are_found_however_they_are_wrapped(name, net, saved):
+    assert_loads(saved(WRAPPERS[name](net.state_dict()), "no_suffix"), net)
+
+
+@pytest.mark.parametrize(
+    "options", [{"_use_new_zipfile_serialization": False}, {"pickle_protocol": 5}]
+)
+def test_torchs_other_formats(options, net, saved):
+    assert_loads(saved(net.state_dict(), **options), net)
+
+
+def test_safetensors_and_plain_pickles_are_known_by_content(net, tmp_path):
+    save_file(net.state_dict(), tmp_path / "a.pt")
+    (tmp_path / "b.onnx").write_bytes(pickle.dumps(net.state_dict()))
+    assert assert_loads(tmp_path / "a.pt", net).info.format == "safetensors"
+    assert assert_loads(tmp_path / "b.onnx", net).info.format == "state dict"
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_half_precision_is_widened(dtype, net, saved):
+    path = saved(net.to(dtype).state_dict())
+    assert_loads(path, net.float())
+
+
+def test_tensors_saved_on_a_gpu(net, saved, monkeypatch):
+    monkeypatch.setattr(torch.serialization, "location_tag", lambda storage: "cuda:1")
+    path = saved(net.state_dict())
+    assert b"cuda:1" in path.read_bytes()
+    assert_loads(path, net)
+
+
+def test_views_and_numbers_come_back_as_torch_gives_them(saved):
+    base = torch.arange(24.0).view(4, 6)
+    contents = {"t": base.T, "part": base[1:, ::2], "flag": torch.tensor(True), "none": base[:0]}
+    found = open_container(saved(contents | {"acc": np.float32(0.5)})).contents
+    assert found.pop("acc") == 0.5
+    torch.testing.assert_close(found, contents)
+
+
+def test_the_card_picks_the_moving_average(net, saved):
+    path = saved({"state_dict": zeroed(net.state_dict()), "state_dict_ema": net.state_dict()})
+    assert origins(assert_loads(path, net, weights="state_dict_ema"))["weights"] == "given"
+    assert origins(load_model(path, card=card(), source=LOOP))["weights"] == "assumed"
+
+
+def test_two_equally_likely_sets_of_weights_are_asked_about(net, saved):
+    path = saved({"model": net.state_dict(), "best": net.state_dict()})
+    with pytest.raises(SnnauditError, match=r'weights .which of "model", "best"'):
+        load_model(path, card=card(), source=LOOP)
+
+
+def test_saved_arguments_and_accuracy_are_read(saved):
+    net = Loop(num_steps=9)
+    arguments = argparse.Namespace(num_steps=9, device=torch.device("cuda"))
+    path = saved({"net": net.state_dict(), "args": arguments, "max_test_acc": np.float64(81.5)})
+    loaded = assert_loads(path, net, timesteps=None)
+    assert (loaded.card.timesteps, loaded.card.settings) == (9, {"num_steps": 9})
+    assert loaded.info.stored_accuracy == 0.815
+    with pytest.raises(SnnauditError, match=f"timesteps is 9 by the saved .* but {STEPS} by"):
+        load_model(path, card=card(), source=LOOP)
+
+
+class Calls:
+    def __init__(self, function, *arguments):
+        self.call = function, arguments
+
+    def __reduce__(self):
+        return self.call
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+def test_a_pickle_that_would_run_code_runs_none(zipped, net, saved, tmp_path):
+    marker = tmp_path / "ran"
+    calls = [
+        Calls(exec, f"open({str(marker)!r}, 'w')"),
+        Calls(subprocess.call, ["touch", str(marker)]),
+        Calls(torch.storage._load_from_bytes, pickle.dumps(Calls(open, str(marker), "w"))),
+    ]
+    options = {"_use_new_zipfile_serialization": zipped}
+    assert_loads(saved({"net": net.state_dict(), "extra": calls}, **options), net)
+    with pytest.raises(SnnauditError, match="holds no weights"):
+        inspect_model(saved(calls[0], **options))
+    assert not marker.exists()
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+@pytest.mark.parametrize("kept", [0.01, 0.5, 0.99])
+def test_a_truncated_file_is_refused(zipped, kept, net, saved):
+    path = saved(net.state_dict(), _use_new_zipfile_serialization=zipped)
+    path.write_bytes(path.read_bytes()[: int(path.stat().st_size * kept)])
+    with pytest.raises(SnnauditError, match=r"model\.pt: truncated or damaged"):
+        inspect_model(path)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "empty"),
+        (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+        (b"<!DOCTYPE html>", "not a model file"),
+        (b"\x08\x07 and no more", "damaged"),
+        (b"\x89HDF\r\n\x1a\n", "damaged"),
+    ],
+)
+def test_other_files_are_refused_by_cause(content, cause, tmp_path):
+    (tmp_path / "model.pt").write_bytes(content)
+    with pytest.raises(SnnauditError, match=cause):
+        inspect_model(tmp_path / "model.pt")
+
+
+def test_folders_archives_and_missing_files_are_refused(tmp_path):
+    with zipfile.ZipFile(tmp_path / "all.zip", "w") as archive:
+        archive.writestr("runs/model.pt", "")
+    for name, cause in (("", "a folder"), ("all.zip", "Unpack it"), ("gone.pt", "no such file")):
+        with pytest.raises(SnnauditError, match=cause):
+            load_model(tmp_path / name)
