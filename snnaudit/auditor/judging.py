@@ -31,6 +31,7 @@ def judged(
             attributes=options.attributes,
             identity=options.identity,
             positive=options.positive,
+            policy=policy,
         )
         table, source = supplied.predictions, provenance(supplied=True)
         result = judge(table, model=supplied.model, datasets=supplied.datasets, provenance=source)

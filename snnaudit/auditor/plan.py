@@ -103,7 +103,7 @@ def _profiles(hardware: Sequence[Location | Profile]) -> list[Profile]:
         profile = given if isinstance(given, Profile) else load_profile(given)
         if profile.name == FLOAT or profiles.setdefault(profile.name, profile) != profile:
             raise SnnauditError(
-                f"Two hardware profiles are named '{profile.name}'. Give each its own `name`."
+                f"Two hardware profiles are named '{profile.name}'. Rename one of the files."
             )
     return list(profiles.values())
 

@@ -3,32 +3,38 @@
 from collections import defaultdict
 from typing import Any
 
+import numpy as np
 import torch
+from numpy import ndarray
 from torch import Tensor
 
-from snnaudit.network import Axis, Graph, Neuron, Node, count_operations, has_operations
+from snnaudit.engine.kernels.compiling import compiled_sums
+from snnaudit.engine.kernels.memory import in_memory_order
+from snnaudit.hardware.wiring import INHIBITORY
+from snnaudit.network import Graph, Neuron, Node, OperationCounter, has_operations
 from snnaudit.network.axes import split
 
 FIRING_RATE, FIRST_SPIKE, OPERATIONS = "firing rate", "first spike", "operations"
 
 
 class Meter:
-    """What to watch in a graph. It holds the nodes as they were before kernels were chosen."""
+    """What to watch in a graph. Make it before kernels are chosen."""
 
     def __init__(self, graph: Graph) -> None:
         self.images = graph.batch_size
-        twins = dict(zip(graph.nodes, graph.copy().nodes, strict=True))
-        self.neurons = {
-            node: twin.op
-            for node, twin in twins.items()
-            if isinstance(twin.op, Neuron) and twin.op.dynamics.fires != "never"
-        }
-        self.readers: dict[Node, list[Node]] = defaultdict(list)
-        for node, twin in twins.items():
-            if has_operations(node):
-                self.readers[node.inputs[0]].append(twin)
+        self.neurons: dict[Node, Neuron] = {}
+        self.counters: dict[Node, list[tuple[str, OperationCounter]]] = defaultdict(list)
+        synapse_layers = []
+        for node in graph.nodes:
+            if isinstance(node.op, Neuron) and node.op.dynamics.fires != "never":
+                self.neurons[node] = node.op
+            # A synapse that a chip splits by sign is still one synapse.
+            elif has_operations(node) and not node.layer.endswith(INHIBITORY):
+                counter = OperationCounter(node, self.images)
+                self.counters[node.inputs[0]].append((node.layer, counter))
+                synapse_layers.append(node.layer)
         self.neuron_layers = tuple(dict.fromkeys(node.layer for node in self.neurons))
-        self.synapse_layers = tuple(dict.fromkeys(n.layer for n in twins if has_operations(n)))
+        self.synapse_layers = tuple(dict.fromkeys(synapse_layers))
 
     def start(self) -> "Reading":
         return Reading(self)
@@ -40,61 +46,65 @@ class Reading:
     def __init__(self, meter: Meter) -> None:
         self._meter = meter
         self._operations: dict[str, Any] = defaultdict(int)
-        self._layers: dict[str, _Tally] = defaultdict(_Tally)
+        self._layers = {layer: _Tally(meter.images) for layer in meter.neuron_layers}
 
     def observe(self, node: Node, value: Any) -> None:
-        meter = self._meter
-        for reader in meter.readers.get(node, ()):
-            counts = count_operations(reader, value, meter.images)
-            self._operations[reader.layer] += counts.cpu()
-        if neuron := meter.neurons.get(node):
+        for layer, count in self._meter.counters.get(node, ()):
+            self._operations[layer] = self._operations[layer] + count(value)
+        if neuron := self._meter.neurons.get(node):
             spikes = value[0]
             if isinstance(size := neuron.dynamics.spike_size, Tensor) or size != 1:
                 spikes = spikes / size
-            steps = spikes.chunk(neuron.steps)
-            self._layers[node.layer].add(steps, node.batch, fresh=node.step in (None, 0))
+            by_step = split(spikes, node.batch).unflatten(1, (neuron.steps, -1))
+            # Steps that come in separate calls must number their neurons alike.
+            if node.step is None:
+                by_step = in_memory_order(by_step, kept=2)[0]
+            rows = by_step.transpose(0, 1).flatten(2).float().contiguous().cpu().numpy()
+            self._layers[node.layer].add(rows, first_step=node.step or 0)
 
     def values(self) -> dict[str, Tensor]:
-        """[images, layers] each."""
+        """[images, layers] each. A layer that never fires has no first spike: NaN."""
         meter = self._meter
-        tallies = [self._layers[layer] for layer in meter.neuron_layers]
+        sums = [(torch.from_numpy(tally.sums), tally.chances) for tally in self._layers.values()]
         columns = {
-            FIRING_RATE: [tally.spikes / tally.chances for tally in tallies],
-            FIRST_SPIKE: [tally.first_steps / tally.active for tally in tallies],
+            FIRING_RATE: [spikes / chances for (spikes, _, _), chances in sums],
+            FIRST_SPIKE: [first_steps / active for (_, active, first_steps), _ in sums],
             OPERATIONS: [self._operations[layer] for layer in meter.synapse_layers],
         }
         empty = torch.empty(meter.images, 0)
-        return {name: torch.stack(row, 1) if row else empty for name, row in columns.items()}
+        return {
+            name: torch.stack(row, 1).float() if row else empty for name, row in columns.items()
+        }
 
 
 class _Tally:
-    """One layer, by image."""
+    """One layer."""
 
-    def __init__(self) -> None:
-        self.spikes: Any = 0
+    def __init__(self, images: int) -> None:
+        self.sums = np.zeros((3, images))
+        """For each image: spikes, neurons that fired, and the sum of their first spikes' steps."""
         self.chances = 0
         """Neurons times steps."""
-        self.active: Any = 0
-        """Neurons that have fired."""
-        self.first_steps: Any = 0
-        """The sum of their first spikes' steps."""
-        self._step = 0
-        self._fired: Tensor | None = None
-        self._count: Any = 0
+        self._fired = np.zeros((images, 0), np.float32)
 
-    def add(self, steps: tuple[Tensor, ...], batch: Axis | None, *, fresh: bool) -> None:
-        if fresh or self._fired is None or self._fired.shape != split(steps[0], batch).shape:
-            self._step, self._fired, self._count = 0, None, 0
-        for spikes in (split(step, batch) for step in steps):
-            neurons = tuple(range(1, spikes.ndim))
-            self._step += 1
-            self.spikes += spikes.sum(neurons)
-            self.chances += spikes[0].numel()
-            fired = spikes.clamp(max=1)
-            self._fired = (
-                fired if self._fired is None else torch.maximum(fired, self._fired, out=fired)
-            )
-            newly = self._fired.sum(neurons) - self._count
-            self._count += newly
-            self.active += newly
-            self.first_steps += self._step * newly
+    def add(self, spikes: ndarray, first_step: int) -> None:
+        """`spikes` is [steps, images, neurons]."""
+        if not first_step or self._fired.shape != spikes.shape[1:]:
+            self._fired = np.zeros(spikes.shape[1:], np.float32)
+        self.chances += spikes.shape[0] * spikes.shape[2]
+        _tally(spikes, first_step, self._fired, self.sums)
+
+
+@compiled_sums
+def _tally(spikes: ndarray, first_step: int, fired: ndarray, sums: ndarray) -> None:
+    for image in range(spikes.shape[1]):
+        before = fired[image]
+        for step in range(len(spikes)):
+            now = spikes[step, image]
+            count = new = np.float32(0)
+            for n in range(len(now)):
+                after = max(before[n], np.float32(now[n] != 0))
+                count, new, before[n] = count + now[n], new + (after - before[n]), after
+            sums[0, image] += count
+            sums[1, image] += new
+            sums[2, image] += new * (first_step + step + 1)

@@ -4,7 +4,7 @@ from snnaudit.network.axes import find_axes, sum_by_image
 from snnaudit.network.capturing import capture
 from snnaudit.network.graph import Axis, Graph, Node, Spikes
 from snnaudit.network.neuron import Dynamics, Firing, Neuron, NeuronLayer
-from snnaudit.network.operations import count_operations, has_operations
+from snnaudit.network.operations import OperationCounter, has_operations
 from snnaudit.network.runner import Runner, run
 from snnaudit.network.spikes import find_spikes
 from snnaudit.network.steps import first_steps, scores_after
@@ -19,11 +19,11 @@ __all__ = [
     "Neuron",
     "NeuronLayer",
     "Node",
+    "OperationCounter",
     "Runner",
     "Spikes",
     "Synapse",
     "capture",
-    "count_operations",
     "find_axes",
     "find_spikes",
     "first_steps",

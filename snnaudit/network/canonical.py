@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 from torch.utils.weak import WeakTensorKeyDictionary
 
 from snnaudit.network import ops
@@ -61,6 +62,9 @@ class Canon:
             return ops.Reshape(tuple(result.shape)), args[:1], {}
         if name in _CASTS:
             return ops.Cast(result.dtype), args[:1], {}
+        if name == "lp_pool2d" and args[1] == 1 and not kwargs.get("ceil_mode"):
+            options = {"stride": kwargs.get("stride"), "divisor_override": 1}
+            return functional.avg_pool2d, (args[0], args[2]), options
         if name == "expand_as":
             return Tensor.expand, (args[0], tuple(result.shape)), {}
         if name in ("linear", "conv1d", "conv2d"):
@@ -76,14 +80,14 @@ class Canon:
         kernel = weight.shape[2:]
         if geometry.get("padding") == "valid":
             geometry["padding"] = 0
-        dilation = _per_axis(geometry.get("dilation", 1), len(kernel))
+        dilation = ops.per_axis(geometry.get("dilation", 1), len(kernel))
         if geometry.get("padding") == "same":
             spans = [spacing * (size - 1) for spacing, size in zip(dilation, kernel, strict=True)]
             if any(span % 2 for span in spans):
                 return None
             geometry["padding"] = [span // 2 for span in spans]
-        stride = _per_axis(geometry.get("stride", 1), len(kernel))
-        padding = _per_axis(geometry.get("padding", 0), len(kernel))
+        stride = ops.per_axis(geometry.get("stride", 1), len(kernel))
+        padding = ops.per_axis(geometry.get("padding", 0), len(kernel))
         synapse = Synapse(weight, bias, stride, padding, dilation, geometry.get("groups", 1))
         return self._shared(synapse), (input,), {}
 
@@ -103,8 +107,3 @@ class Canon:
     def _shared(self, leaf: Any) -> Any:
         key = frozen([type(leaf), *(getattr(leaf, field.name) for field in fields(leaf))])
         return self._objects.setdefault(key, leaf)
-
-
-def _per_axis(value: Any, axes: int) -> tuple[int, ...]:
-    values = (value,) if isinstance(value, int) else tuple(value)
-    return values * axes if len(values) == 1 else values

@@ -17,22 +17,30 @@ def has_operations(node: Node) -> bool:
     return isinstance(node.op, Synapse) or (node.name in ops.PRODUCTS and len(node.inputs) == 2)
 
 
-def count_operations(node: Node, x: Tensor, images: int) -> Tensor:
-    """For each image, given the value `x` of the node's first input.
+class OperationCounter:
+    """Counts a node's operations for each image, from the value of its first input.
 
     A spike costs one operation for each weight that it reaches. A real value costs the same
     whatever it is, and only once if it does not change over time.
     """
-    source = node.inputs[0]
-    if isinstance(node.op, Synapse):
-        channel_dim, reach = node.op.channel_dim, _reach(node.op, source.shape, node.shape)
-    else:
-        channel_dim, reach = -1, torch.tensor(prod(node.shape) * x.shape[-1] / x.numel())
-    if source.spikes is None:
-        total = reach.double().mean() * x.numel() / images
-        return total.expand(images)
-    events = x.sum(channel_dim, keepdim=True).double() / source.spikes.unit
-    return sum_by_image(events.round() * reach, source.batch)
+
+    def __init__(self, node: Node, images: int) -> None:
+        source = node.inputs[0]
+        self._spikes, self._batch, values = source.spikes, source.batch, prod(source.shape)
+        if isinstance(node.op, Synapse):
+            self._dim, reach = node.op.channel_dim, _reach(node.op, source.shape, node.shape)
+        else:
+            self._dim, reach = -1, torch.tensor(prod(node.shape) * source.shape[-1] / values)
+        self._reach = reach.double()
+        self._dense = (self._reach.mean() * values / images).expand(images)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        if self._spikes is None:
+            return self._dense
+        # As a product, since torch is slow to sum a short axis.
+        by_place = (x.movedim(self._dim, -1) @ x.new_ones(x.shape[self._dim])).cpu().double()
+        counts = (by_place / self._spikes.unit).round_() * self._reach
+        return sum_by_image(counts.unsqueeze(self._dim), self._batch)
 
 
 def _reach(synapse: Synapse, before: tuple[int, ...], after: tuple[int, ...]) -> Tensor:

@@ -159,3 +159,31 @@ def only_moves(node: Node) -> bool:
     if node.name == "getitem":
         return node.inputs == [node.args[0]]
     return node.name in MOVES
+
+
+def per_axis(value: Any, axes: int) -> tuple[int, ...]:
+    values = (value,) if isinstance(value, int) else tuple(value)
+    return values * axes if len(values) == 1 else values
+
+
+@dataclass(frozen=True)
+class PoolOptions:
+    kernel: tuple[int, ...]
+    stride: tuple[int, ...]
+    padding: tuple[int, ...]
+    dilation: tuple[int, ...]
+    divisor: int | None
+    """Of an average; None if it is smaller at the edges."""
+
+
+def pool_options(node: Node) -> PoolOptions:
+    """The options of a max_pool or avg_pool node, however they were passed."""
+    rest = ("ceil_mode", "count_include_pad", "divisor_override")
+    names = ("kernel_size", "stride", "padding", *(("dilation",) if "max" in node.name else rest))
+    given = dict(zip(names, node.args[1:], strict=False)) | node.kwargs
+    sizes = (given["kernel_size"], given.get("stride") or given["kernel_size"])
+    sizes += (given.get("padding", 0), given.get("dilation", 1))
+    kernel, stride, padding, dilation = (per_axis(size, int(node.name[-2])) for size in sizes)
+    varies = given.get("ceil_mode") or (any(padding) and not given.get("count_include_pad", True))
+    divisor = given.get("divisor_override") or (None if varies else prod(kernel))
+    return PoolOptions(kernel, stride, padding, dilation, divisor)

@@ -11,15 +11,6 @@ from snnaudit.network.graph import Graph, Node, Spikes, leaves, name_of
 from snnaudit.network.neuron import Dynamics, Neuron
 from snnaudit.network.synapse import BlackBox, Synapse
 
-_AVERAGE_POOL = (
-    "kernel_size",
-    "stride",
-    "padding",
-    "ceil_mode",
-    "count_include_pad",
-    "divisor_override",
-)
-
 
 def find_spikes(graph: Graph) -> None:
     for node in graph.nodes:
@@ -96,12 +87,8 @@ def _pooled(node: Node, spikes: Spikes) -> Spikes | None:
         sides = list(zip(node.inputs[0].shape[-rank:], node.shape[-rank:], strict=True))
         count = prod(old // new for old, new in sides)
         return None if any(old % new for old, new in sides) else _summed(spikes, count, count)
-    options = dict(zip(_AVERAGE_POOL, node.args[1:], strict=False)) | node.kwargs
-    sides_given = leaves(options["kernel_size"], int)
-    count = prod(sides_given) ** (rank // len(sides_given))
-    divisor = options.get("divisor_override")
-    divisor_varies = options.get("ceil_mode") or not options.get("count_include_pad", True)
-    return None if divisor_varies and not divisor else _summed(spikes, count, divisor or count)
+    options = ops.pool_options(node)
+    return _summed(spikes, prod(options.kernel), options.divisor) if options.divisor else None
 
 
 def _arithmetic(node: Node, held: list[Spikes]) -> Spikes | None:

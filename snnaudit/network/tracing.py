@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from snnaudit.errors import SnnauditError
 from snnaudit.network import frameworks, ops
-from snnaudit.network.graph import Graph, Node, leaves
+from snnaudit.network.graph import Graph, Node
 from snnaudit.network.neuron import Neuron
 from snnaudit.network.precision import Float64, float64_copy
 from snnaudit.network.recorder import Recorder
@@ -85,16 +85,18 @@ def _tap_neurons(
     """Reset all state, show `tap` each known neuron's spikes, and list their replacements."""
     calls: Counter[str] = Counter()
 
-    def hook(layer: str, _module: nn.Module, _inputs: Any, output: Any) -> None:
+    def hook(
+        layer: str, adapter: frameworks.Adapter, _module: Any, _inputs: Any, result: Any
+    ) -> None:
         calls[layer] += 1
-        tap(f"{TAP}{layer}, call {calls[layer]}", leaves(output, Tensor)[0])
+        tap(f"{TAP}{layer}, call {calls[layer]}", adapter.output(result))
 
     neurons: list[tuple[nn.Module, frameworks.Forward]] = []
     with Float64().active():
         for layer, part in _parts(model):
             frameworks.reset(part)
             if forward := frameworks.adapt(part):
-                part.register_forward_hook(partial(hook, layer))
+                part.register_forward_hook(partial(hook, layer, forward))
                 neurons.append((part, forward))
     return neurons
 

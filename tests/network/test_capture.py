@@ -1,4 +1,5 @@
 import copy
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -197,8 +198,9 @@ def test_a_wrong_adapter_is_caught_by_layer(monkeypatch):
     right = frameworks.adapt
 
     def wrong(module):
-        forward = right(module)
-        return forward and (lambda x: forward(x * 1.05))
+        if adapter := right(module):
+            adapter.dynamics = replace(adapter.dynamics, decay=0.55)
+        return adapter
 
     monkeypatch.setattr(frameworks, "adapt", wrong)
     with pytest.raises(SnnauditError, match="the spikes of 'lif1, call 1'"):

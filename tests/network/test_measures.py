@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from snnaudit.network import (
     Axis,
     Node,
+    OperationCounter,
     Spikes,
     Synapse,
     capture,
-    count_operations,
     first_steps,
     run,
 )
@@ -55,7 +55,7 @@ def test_operations_are_the_output_of_all_ones_weights(
     source = Node(torch.clone, shape=shape, batch=Axis(0, 3), spikes=Spikes(0.25, 2))
     node = Node(synapse, (source,), shape=tuple(synapse(counts).shape))
     expected = synapse(counts).reshape(T, 3, -1).sum((0, 2))
-    assert count_operations(node, counts / 4, 3).tolist() == expected.tolist()
+    assert OperationCounter(node, 3)(counts / 4).tolist() == expected.tolist()
     source.spikes = None
     dense = synapse(torch.ones(shape)).sum().item() / 3
-    assert count_operations(node, counts, 3).tolist() == pytest.approx([dense] * 3)
+    assert OperationCounter(node, 3)(counts).tolist() == pytest.approx([dense] * 3)

@@ -113,11 +113,8 @@ def _roll(group: Steps, rolled: dict[Steps, Node]) -> Node:
     whole = Node(ops.Join(), group, {}, first.layer, shape, first.dtype)
     if all(node is first for node in group):
         whole.become(ops.Repeat(steps), first)
-    elif all(
-        node.op == ops.Step(step, steps) and node.args == first.args
-        for step, node in enumerate(group)
-    ):
-        whole = first.args[0]
+    elif source := _sliced(group):
+        whole = ops.reshaped(source, shape)
     elif len({_form(node) for node in group}) == 1:
         columns = zip(*(node.inputs for node in group), strict=True)
         if isinstance(first.op, ops.Reshape) and first.inputs[0].shape:
@@ -128,6 +125,18 @@ def _roll(group: Steps, rolled: dict[Steps, Node]) -> Node:
             whole.op, (whole.args, whole.kwargs) = first.op, arguments
     rolled[group] = whole
     return whole
+
+
+def _sliced(group: Steps) -> Node | None:
+    """The tensor whose steps, in order, the group's nodes are."""
+    steps, source = len(group), next(iter(group[0].inputs), None)
+
+    def is_step(step: int, node: Node) -> bool:
+        if node.name == "getitem":
+            return frozen(node.args) == frozen((source, step)) and node.args[0].shape[0] == steps
+        return node.op == ops.Step(step, steps) and node.args[0] is source
+
+    return source if all(is_step(step, node) for step, node in enumerate(group)) else None
 
 
 def _form(node: Node) -> object:

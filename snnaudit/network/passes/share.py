@@ -4,19 +4,25 @@ from collections.abc import Hashable
 
 from torch import Tensor
 
+from snnaudit.network import ops
 from snnaudit.network.canonical import frozen
 from snnaudit.network.graph import Graph, Node, map_leaves
 from snnaudit.network.neuron import Neuron
+from snnaudit.network.passes.origins import Origins
 
 
 def share_repeats(graph: Graph) -> None:
     first: dict[Hashable, Node] = {}
     same: dict[Node, Node] = {}
+    origins = Origins()
     for node in graph.nodes:
         arguments = (node.args, node.kwargs)
         node.args, node.kwargs = map_leaves(arguments, Node, lambda old: same.get(old, old))
         if isinstance(node.op, Neuron):
             continue
+        origins.note(node)
+        if node.name in ("getitem", "select") and origins.is_copies(node, ops.Repeat(1)):
+            node.become(ops.Reshape(node.shape), origins[node])
         key = frozen([node.op, node.args, node.kwargs])
         twin = _without_zero(node) or first.setdefault(key, node)
         if twin is not node:
