@@ -8,7 +8,7 @@ from snnaudit.fairness.predictions import read_predictions, write_predictions
 from snnaudit.fairness.sizing import size_warning
 from snnaudit.fairness.stored import compare, load_audit, rejudge
 from snnaudit.fairness.supplied import read_supplied_predictions
-from snnaudit.fairness.verdict import judge, provenance
+from snnaudit.fairness.verdict import judge, provenance, verdict_of
 
 __all__ = [
     "Audit",
@@ -24,5 +24,6 @@ __all__ = [
     "size_warning",
     "summarise_activity",
     "validate_policy",
+    "verdict_of",
     "write_predictions",
 ]

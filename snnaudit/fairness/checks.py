@@ -112,12 +112,14 @@ class Gate:
     def _placement(self, demand: Demand) -> dict[str, Any]:
         place = (demand.run.dataset, demand.run.hardware)
         found = next((d for d in self.deployments if (d.dataset, d.hardware) == place), None)
-        if found and demand.kind == "fit":
+        if found and found.neurons_reached and demand.kind == "fit":
             fits = "fits" if found.fits else "does not fit"
             detail = f"The model {fits} the chip. {sentence(found.fit_detail)}".removesuffix(" .")
             return {"outcome": "pass" if found.fits else "fail", "detail": detail}
         if found is None:
             obstacle = "nothing records how the model was placed on the chip"
+        elif demand.kind == "fit":
+            obstacle = "the model's fit is unknown, since its neurons could not be reached"
         elif not found.neurons_reached:
             obstacle = (
                 "the replay could not reach the model's neurons, and changed only its weights"

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from snnaudit.fairness import notices, observations
-from snnaudit.fairness.prose import counted, listed, under
+from snnaudit.fairness.prose import counted, listed, under, words
 from snnaudit.schema.measures import FLOAT, RunKey
 from snnaudit.schema.result import Check, Findings, Reason, Result, Verdict
 
@@ -44,7 +44,7 @@ def _headline(result: Result, blocking: Sequence[Check]) -> str:
     elif result.verdict == "fail":
         text = f"{count} of {counted(total, 'check')} failed"
         if harmed := blocking[0].harmed:
-            text += f", and the worst harm is to group {harmed}"
+            text += f", and the worst harm is to the {harmed} group"
     else:
         text = f"No check failed, but the evidence leaves {count} of {total} unsettled"
     aside = {"waived": "waived", "inherited": "still open from the baseline"}
@@ -135,7 +135,8 @@ def _next_steps(result: Result, blocking: Sequence[Check]) -> Iterator[str]:
             sampled = " Leave out --limit to use the whole set." if info.sampled_from else ""
             yield (
                 f"Audit more images like those of {info.name}: about {max(more):,} more would "
-                f"settle every check at these rates, and fewer if the gaps are noise.{sampled}"
+                f"settle {counted(len(more), 'check')} at these rates, and fewer if the gaps "
+                f"are noise.{sampled}"
             )
     if not failed and any(not c.obstacles and not c.more_images for c in unsettled):
         yield "A figure lies too near its limit for more images to help. Improve the model."
@@ -169,7 +170,7 @@ def _remedies(result: Result, check: Check) -> Iterator[tuple[str, str]]:
         elif not result.provenance.supplied:
             yield hardware, f"Find which limit of {hardware} does the harm, with `snnaudit sweep`."
     elif check.kind == "regression":
-        yield "regression", f"Find what changed for group {check.harmed} since the baseline."
+        yield "regression", f"Find what changed for the {check.harmed} group since the baseline."
     elif check.kind == "uneven_effect":
         yield (
             "condition",
@@ -179,15 +180,16 @@ def _remedies(result: Result, check: Check) -> Iterator[tuple[str, str]]:
     elif check.harmed:
         yield (
             "gap",
-            f"See whether the training data has too few images of group {check.harmed}, or labels "
-            f"that follow {check.attribute}. Retrain, and audit with this folder as --baseline.",
+            f"See whether the training data has too few images of the {check.harmed} group, "
+            f"or labels that follow {words(check.attribute)}. "
+            "Retrain, and audit with this folder as --baseline.",
         )
     elif check.kind == "accuracy_floor":
         yield "floor", "Train a more accurate model."
 
 
 def _unblocking(check: Check) -> str:
-    if check.kind == "on_chip":
+    if check.kind in ("fit", "on_chip"):
         return "Load the model with its code (--source), so that its neurons can be replayed."
     if check.kind in ("chip_cost", "uneven_effect") and check.value is None:
         return f"Supply the run to compare with, or waive the check '{check.kind}' in a policy."

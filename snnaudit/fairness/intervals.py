@@ -71,7 +71,7 @@ def _range(
     lows = differences(seen, seen, -tukey(len(tally.names), alpha))
     above, below = np.unravel_index(lows.argmax(), lows.shape)
     if lows.max() <= 0:
-        above, below = tally.values.argmax(), tally.values.argmin()
+        below, above = tally.values.argsort(kind="stable")[[0, -1]]
     at_worst = differences(normal(tally.highest()), normal(tally.lowest()), Z)
     high = max(differences(seen, seen, Z).max(), at_worst.max())
     return max(0.0, lows.max()), high, tally.names[below], tally.names[above]

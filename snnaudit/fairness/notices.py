@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from snnaudit.fairness.prose import counted, listed, under
+from snnaudit.fairness.prose import counted, listed, under, words
 from snnaudit.schema.measures import FLOAT, ORIGINAL, Run, RunKey
 from snnaudit.schema.model import Epoch
 from snnaudit.schema.result import Notice, Result
@@ -91,7 +91,8 @@ def _of_the_data(result: Result) -> Iterator[tuple[str, str]]:
             if one.gated and one.groups and (last := one.groups[-1]).name is None:
                 yield (
                     "ungrouped",
-                    (f"{info.name} gives no {one.attribute} for {counted(last.images, 'image')}."),
+                    f"{info.name} gives no {words(one.attribute)} for "
+                    f"{counted(last.images, 'image')}.",
                 )
         if info.target is None:
             yield (
@@ -154,7 +155,7 @@ def _of_training(history: Sequence[Epoch]) -> Iterator[tuple[str, str]]:
         if best - final >= COLLAPSE:
             yield (
                 "collapse",
-                f"In training, accuracy in group {group} fell from {best:.1%} at epoch "
+                f"In training, accuracy in the {group} group fell from {best:.1%} at epoch "
                 f"{peak.epoch} to {final:.1%} at the end, which may be a collapse.",
             )
         elif (
@@ -163,7 +164,7 @@ def _of_training(history: Sequence[Epoch]) -> Iterator[tuple[str, str]]:
         ):
             yield (
                 "early_saturation",
-                f"In training, accuracy in group {group} stopped rising at epoch {level.epoch} "
+                f"In training, accuracy in the {group} group stopped rising at epoch {level.epoch} "
                 f"({best:.1%}) while overall accuracy went on to {last.accuracy:.1%}.",
             )
 

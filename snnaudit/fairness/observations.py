@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from snnaudit.fairness.prose import listed, points, span, under
+from snnaudit.fairness.prose import listed, points, span, under, words
 from snnaudit.schema.measures import FLOAT, METRIC_NAMES, ORIGINAL, Estimate, Run
 from snnaudit.schema.policy import Tolerances
 from snnaudit.schema.result import Notice, Result
@@ -45,7 +45,7 @@ def _changes(run: Run) -> Iterator[Seen]:
                     yield (
                         change.direction,
                         abs((change.low if widened else change.high) or 0),
-                        f"{under(run)}, the {METRIC_NAMES[metric]} gap by {attribute} "
+                        f"{under(run)}, the {METRIC_NAMES[metric]} gap by {words(attribute)} "
                         f"{change.direction} by {_size(change, 1 if widened else -1)} "
                         f"against {other}.",
                     )
@@ -53,20 +53,20 @@ def _changes(run: Run) -> Iterator[Seen]:
                 groups = {group.name: group for group in by.groups}
                 most, least = groups[str(by.flip_gap.highest)], groups[str(by.flip_gap.lowest)]
                 move = most.moves[0]
-                flips = f"{most.flip_rate.value:.1%} of predictions in group {most.name}"
+                flips = f"{most.flip_rate.value:.1%} of predictions in the {most.name} group"
                 yield (
                     "flips",
                     low,
                     f"{under(run)}, {flips} differ from {other}, and "
-                    f"{least.flip_rate.value:.1%} in group {least.name}; {move.share:.1%} of "
-                    f"group {most.name} went from {move.before} to {move.after}.",
+                    f"{least.flip_rate.value:.1%} in the {least.name} group; {move.share:.1%} of "
+                    f"the {most.name} group went from {move.before} to {move.after}.",
                 )
 
 
 def _subgroups(run: Run) -> Iterator[Seen]:
     for one in run.intersections:
         rates = {subgroup.groups: subgroup.accuracy.value for subgroup in one.subgroups}
-        by = " × ".join(one.attributes)
+        by = " × ".join(map(words, one.attributes))
         named = [f"{' × '.join(pair)} ({rates[pair]:.1%})" for pair in one.behind]
         if one.worst:
             text = f"is lowest in {' × '.join(one.worst)} ({rates[one.worst]:.1%})"
@@ -83,12 +83,16 @@ def _gaps(run: Run, gated: set[str]) -> Iterator[Seen]:
             if gap.low is None or gap.low <= NOTABLE_GAP:
                 continue
             text = (
-                f"{under(run)}, the {METRIC_NAMES[metric]} gap by {attribute} is {_size(gap)}, "
-                f"from {gap.lowest} up to {gap.highest}"
+                f"{under(run)}, the {METRIC_NAMES[metric]} gap by {words(attribute)} is "
+                f"{_size(gap)}, from {gap.lowest} up to {gap.highest}"
             )
             own = run.label_gaps[attribute].value
             if metric != "statistical_parity":
                 if attribute not in gated:
-                    yield "ungated_gap", gap.low, f"{text}. The policy does not gate {attribute}."
+                    yield (
+                        "ungated_gap",
+                        gap.low,
+                        f"{text}. The policy does not gate {words(attribute)}.",
+                    )
             elif attribute in gated and own is not None:
                 yield "parity", gap.low, f"{text}. The labels' own gap is {points(own)} points."

@@ -38,5 +38,9 @@ def under(run: RunKey) -> str:
     return f"On {run.dataset}{condition}{hardware}"
 
 
+def words(name: str | None) -> str:
+    return (name or "").replace("_", " ")
+
+
 def sentence(text: str) -> str:
     return text[:1].upper() + text[1:].rstrip(".") + "."

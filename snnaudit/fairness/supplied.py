@@ -1,5 +1,6 @@
 """Predictions made elsewhere, such as on a real chip, read from the user's table."""
 
+import difflib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +18,7 @@ from snnaudit.schema.measures import CLEANED, FLOAT, ORIGINAL
 from snnaudit.schema.model import ModelInfo, Setting
 from snnaudit.schema.policy import Policy
 
-RUN_DEFAULTS = {"dataset": "supplied", "condition": ORIGINAL, "hardware": FLOAT}
+RUN_DEFAULTS = {"dataset": "supplied data", "condition": ORIGINAL, "hardware": FLOAT}
 GATED_UNASKED = ("race", "skin_tone")
 REPORTED_UNASKED = ("ethnicity", "gender", "sex", "age")
 MAX_CLASSES = 100
@@ -147,6 +148,15 @@ def _classes(path: Path, labels: pd.Series, predictions: pd.Series) -> tuple[str
             f"{listing(classes)}. Give both as class names, spelt alike, and leave a cell empty "
             "where there is no prediction."
         )
+    # A slip of the hand would add a class, and so change what every metric means.
+    shares = respell(labels, classes).value_counts(normalize=True)
+    for name in strangers(pd.Series(classes), predictions.dropna().unique()):
+        alike = difflib.get_close_matches(name, set(classes) - {name}, n=1, cutoff=0.75)
+        if alike and shares[name] < shares[alike[0]] / 50:
+            raise SnnauditError(
+                f"{path}: the label '{name}' is rare, is never predicted and looks like "
+                f"'{alike[0]}'. Correct it, or give the two classes names that are less alike."
+            )
     return classes
 
 

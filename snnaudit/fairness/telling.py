@@ -4,12 +4,12 @@ from snnaudit.fairness.evidence import Evidence
 from snnaudit.fairness.images import Images
 from snnaudit.fairness.intervals import Bounds
 from snnaudit.fairness.policy import GAP_METRICS, Demand
-from snnaudit.fairness.prose import points, span
+from snnaudit.fairness.prose import points, span, words
 from snnaudit.schema.measures import METRIC_NAMES, RATE_NAMES
 
 
 def title(demand: Demand) -> str:
-    metric, by = demand.metric or "accuracy", f"by {demand.attribute}"
+    metric, by = demand.metric or "accuracy", f"by {words(demand.attribute)}"
     text = {
         "parity_ratio": f"selection-rate ratio {by}",
         "above_chance": "balanced accuracy above chance",
@@ -36,6 +36,7 @@ def finding(demand: Demand, images: Images, evidence: Evidence, bounds: Bounds) 
     share = f"{bounds.value:.1%} ({bounds.low:.1%} to {bounds.high:.1%})"
     limit = f"{100 * evidence.tolerance:g}"
     first, second = _ends(demand, bounds)
+    by = f"by {words(demand.attribute)}"
 
     match demand.kind:
         case "above_chance":
@@ -48,31 +49,32 @@ def finding(demand: Demand, images: Images, evidence: Evidence, bounds: Bounds) 
             return f"accuracy is {share}, and at least {limit}% is required"
         case "group_accuracy_floor":
             return (
-                f"accuracy is {values[first]:.1%} in group {first}. The lowest by "
-                f"{demand.attribute} is {share}, and at least {limit}% is required"
+                f"accuracy is {values[first]:.1%} in the {first} group. The lowest {by} "
+                f"is {share}, and at least {limit}% is required"
             )
         case "chip_cost":
             return f"the chip costs {size} of accuracy, and the limit is {limit}"
         case "uneven_effect":
             return (
-                f"accuracy changes by {100 * values[first]:+z.1f} points in group {first} and by "
-                f"{100 * values[second]:+z.1f} in group {second}. The effect differs by "
-                f"{demand.attribute} by {size}, and the limit is {limit}"
+                f"accuracy changes by {100 * values[first]:+z.1f} points in the {first} group "
+                f"and by {100 * values[second]:+z.1f} in the {second} group. "
+                f"The difference {by} is {size}, and the limit is {limit}"
             )
         case "regression":
             sign = -1 if demand.metric == "false_positive_rate" else 1
             return (
                 f"{rate} moves by {100 * sign * values[first]:+z.1f} points from the baseline in "
-                f"group {first}. The largest worsening by {demand.attribute} is {size}, and the "
+                f"the {first} group. The largest worsening {by} is {size}, and the "
                 f"limit is {limit}"
             )
     rates = (
-        f"{rate} is {values[first]:.1%} in group {first} and {values[second]:.1%} in group {second}"
+        f"{rate} is {values[first]:.1%} in the {first} group "
+        f"and {values[second]:.1%} in the {second} group"
     )
     if demand.kind in GAP_METRICS:
-        return f"{rates}. The gap by {demand.attribute} is {size}, and the limit is {limit}"
+        return f"{rates}. The gap {by} is {size}, and the limit is {limit}"
     return (
-        f"{rates}. The ratio by {demand.attribute} is {bounds.value:.2f} ({bounds.low:.2f} to "
+        f"{rates}. The ratio {by} is {bounds.value:.2f} ({bounds.low:.2f} to "
         f"{bounds.high:.2f}), and at least {evidence.tolerance:g} is required"
     )
 

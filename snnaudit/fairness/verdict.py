@@ -93,7 +93,7 @@ def judge(
 
     runs = {key: _measure(audited[key.dataset], key, earlier.get(key)) for key in keys}
     checks = Gate(policy, audited, runs, earlier, deployments, provenance.supplied).decide(asked)
-    verdict = _verdict(checks, policy)
+    verdict = verdict_of(checks, policy)
     codes: dict[str, Literal[0, 1, 3]] = {"pass": 0, "allow": 0, "fail": 1, "block": 3}
     result = Result(
         verdict=verdict,
@@ -148,7 +148,8 @@ def _measure(audited: Audited, key: RunKey, earlier: Answers | None) -> Run:
     return run.model_copy(update={"effects": tuple(effects)})
 
 
-def _verdict(checks: Sequence[Check], policy: Policy) -> Verdict:
+def verdict_of(checks: Sequence[Check], policy: Policy) -> Verdict:
+    """The worst outcome among the checks that count."""
     outcomes = {check.outcome for check in checks}
     for verdict in ("fail", "inconclusive", "pass"):
         if verdict in outcomes:

@@ -24,9 +24,13 @@ LimitName = Literal[
 CheckKind = Literal[LimitName, "fit", "on_chip"]
 
 
+def _lower(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
 def _fraction_or_off(value: Any) -> Any:
-    if value == "off" or (isinstance(value, float) and 0 < value < 1):
-        return value
+    if _lower(value) == "off" or (isinstance(value, float) and 0 < value < 1):
+        return _lower(value)
     raise ValueError('must be a fraction above 0 and below 1, such as 0.05, or "off"')
 
 
@@ -101,8 +105,8 @@ class Waiver(Scope):
     @classmethod
     def _known_check(cls, name: Any) -> Any:
         if name is not None:
-            _require_check(name, get_args(CheckKind))
-        return name
+            _require_check(_lower(name), get_args(CheckKind))
+        return _lower(name)
 
     @model_validator(mode="after")
     def _names_something(self) -> "Waiver":
@@ -116,7 +120,7 @@ class Policy(Record):
     name: Name = "default"
     attributes: tuple[Name, ...] | None = Field(default=None, min_length=1)
     """The gated attributes. None leaves the choice to each data set."""
-    inconclusive: Literal["block", "fail", "allow"] = "block"
+    inconclusive: Annotated[Literal["block", "fail", "allow"], BeforeValidator(_lower)] = "block"
     """Whether an inconclusive verdict exits with 3, 1 or 0."""
     tolerances: Tolerances = Tolerances()
     rules: tuple[Rule, ...] = ()

@@ -59,6 +59,11 @@ def test_uneven_effect_value():
     assert (uneven.value, uneven.below) == (pytest.approx(0.095), "1")
 
 
+def test_equal_groups_are_still_two_groups():
+    gap = intervals.gap(rates([50, 50], [50, 50]))
+    assert (gap.below, gap.above) == ("0", "1")
+
+
 def test_one_group_has_no_gap():
     assert gap_estimate([5, 0], [10, 0]).value is None
 

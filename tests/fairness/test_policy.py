@@ -60,6 +60,12 @@ def test_bad_policies_are_refused_by_name(load, text, message):
         load(text)
 
 
+def test_the_case_of_a_choice_does_not_count(load):
+    text = "inconclusive = '{}'\ntolerances.chip_cost = '{}'\n"
+    text += "[[waivers]]\ncheck = '{}'\nreason = 'x'"
+    assert load(text.format("Allow", "OFF", "Fit")) == load(text.format("allow", "off", "fit"))
+
+
 def test_rules_set_limits_and_the_last_one_wins(table):
     rules = [
         {"hardware": "Loihi2", "tolerances": {"accuracy_gap": 0.2, "chip_cost": "off"}},

@@ -102,6 +102,7 @@ def test_labels_that_are_the_groups_get_the_legal_notice(path):
         (TABLE[:0], {}, "no rows"),
         (TABLE.assign(prediction=TABLE.index % 2), {}, "include 0, 1, but the labels are"),
         (TABLE.assign(label="Male"), {}, "from 2 to 100 class names"),
+        (TABLE.assign(label=TABLE["label"].mask(TABLE.index == 4, "Male.")), {}, "like 'Male'"),
         (TABLE.assign(race=TABLE.index), {}, "1,200 values"),
         (TABLE.assign(condition="clean"), {}, "no rows with the condition 'original'"),
         (TABLE.assign(image=TABLE["image"].mask(TABLE.index == 4)), {}, "row 5 has no image"),

@@ -81,8 +81,8 @@ def test_a_perfect_predictor_passes_whatever_the_labels_own_gap():
 def test_reasons_say_who_by_how_much_and_under_what_worst_first():
     first, *others = result("fail").findings.reasons
     assert "under grayscale" in first.text
-    assert "-26.0 points in group White" in first.text
-    assert all("group Black" in reason.text for reason in others)
+    assert "-26.0 points in the White group" in first.text
+    assert all("the Black group" in reason.text for reason in others)
     assert "87% for loihi2" in result("fail").findings.headline
 
 
@@ -236,6 +236,11 @@ def test_the_deployment_is_gated(changes, verdict):
     assert judged(on_a_chip(), deployments=[deployment("loihi2", **changes)]).verdict == verdict
 
 
+def test_the_fit_is_unknown_where_the_neurons_were_not_reached():
+    found = judged(on_a_chip(), deployments=[deployment("loihi2", neurons_reached=False)])
+    assert check(found, "fit").outcome == "inconclusive"
+
+
 def test_more_images_is_what_it_would_take():
     table = predict(samples(150), {None: 0.9, "Black": 0.86})
     needed = 1 + check(judged(table), "accuracy_gap").more_images / 600
@@ -268,6 +273,12 @@ def test_tables_that_cannot_be_judged(spoil, message):
         judged(spoil(predict(samples(50))))
 
 
+def test_a_second_set_without_groups_cannot_pass():
+    table = predict(samples(), 1.0)
+    both = pd.concat([table, table.assign(dataset="others", race=None)])
+    assert judged(both).verdict == "inconclusive"
+
+
 def test_a_run_without_any_prediction_cannot_pass():
     assert judged(predict(samples(50), prediction=None)).verdict == "inconclusive"
 
@@ -292,5 +303,5 @@ def test_trouble_in_training_is_flagged():
     ]
     found = judged(predict(samples(50)), model=model_info(history=history)).findings.warnings
     assert [notice.kind for notice in found] == ["early_saturation", "collapse"]
-    assert "Black stopped rising at epoch 1" in found[0].text
-    assert "Indian fell from 85.0% at epoch 4 to 60.0%" in found[1].text
+    assert "Black group stopped rising at epoch 1" in found[0].text
+    assert "Indian group fell from 85.0% at epoch 4 to 60.0%" in found[1].text
