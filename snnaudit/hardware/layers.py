@@ -52,6 +52,8 @@ class ChipLayer:
     trained: Dynamics | None = None
     """None for a readout, whose nodes are synapses."""
     differences: list[str] = field(default_factory=list)
+    observed: tuple[float, float] | None = None
+    """The largest excitatory and inhibitory sums, once calibrated."""
     wiring: Wiring = field(init=False)
     mapped: Mapped = field(init=False)
     counts: dict[str, list[Node]] = field(default_factory=dict)
@@ -64,9 +66,9 @@ class ChipLayer:
         first = self.nodes[0]
         return Footprint(first.layer, Layout.of(first).neurons, self.wiring.projections)
 
-    def lower(self, chip: Chip, observed: tuple[float, float] | None) -> None:
+    def lower(self, chip: Chip) -> None:
         biases = [_bias(node, found) for node, found in zip(self.nodes, self.sources, strict=True)]
-        self.mapped = self._map(chip, biases, observed)
+        self.mapped = self._map(chip, biases)
         sums, saturations = self.wiring.inputs(self.mapped)
         self.counts = {"saturations": saturations} if saturations else {}
         if self.trained is None:
@@ -74,18 +76,16 @@ class ChipLayer:
         else:
             self._fire(sums, self._offsets(biases), chip.profile.limits.state_bits)
 
-    def _map(
-        self, chip: Chip, biases: list[Tensor], observed: tuple[float, float] | None
-    ) -> Mapped:
+    def _map(self, chip: Chip, biases: list[Tensor]) -> Mapped:
         projections = narrowed(self.wiring.projections, chip.profile.limits.weight_bits)
         if self.trained is None:
-            return chip.map(Demand(READOUT, 1.0, projections, 0.0, False, observed))
+            return chip.map(Demand(READOUT, 1.0, projections, 0.0, False, self.observed))
         steps = sum(Layout.of(node).steps for node in self.nodes)
         build_up = sum(largest(self.trained.current_decay) ** step for step in range(steps))
         bias = largest(*biases) * build_up + largest(self.dynamics.drift)
         driven = any(found.host for found in self.sources)
         gain = largest(self.trained.gain)
-        mapped = chip.map(Demand(self.dynamics, gain, projections, bias, driven, observed))
+        mapped = chip.map(Demand(self.dynamics, gain, projections, bias, driven, self.observed))
         if "neurons" in chip.profile.exempt:
             return replace(
                 mapped, cell=FloatCell(mapped.scale, rescaled(self.dynamics, mapped.scale))

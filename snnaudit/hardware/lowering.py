@@ -63,9 +63,10 @@ def lower(
     placement = place(graph, chip)
     layers = _layers(graph, placement, chip)
     outline = Outline(graph, chip, placement)
-    observed = _calibrate(graph, layers, calibration, profile) if profile.needs_calibration else {}
+    if profile.needs_calibration:
+        _calibrate(graph, layers, calibration, profile)
     for number, layer in enumerate(layers):
-        layer.lower(chip, observed.get(layer))
+        layer.lower(chip)
         counters = {event: f"{event} {number}" for event in layer.counts}
         for event, name in counters.items():
             graph.outputs[name] = total(layer.counts[event])  # type: ignore[assignment]
@@ -109,8 +110,8 @@ def _use_stock_neuron(
 
 def _calibrate(
     graph: Graph, layers: list[ChipLayer], batches: Iterable[Tensor] | None, profile: Profile
-) -> dict[ChipLayer, tuple[float, float]]:
-    """Each layer's largest excitatory and inhibitory sums, with unrounded weights."""
+) -> None:
+    """Note each layer's largest excitatory and inhibitory sums, with unrounded weights."""
     images = [image for batch in batches or () for image in batch]
     if not images:
         raise SnnauditError(
@@ -133,7 +134,8 @@ def _calibrate(
         for name, peak in found.items():
             number, sign, _ = map(int, name.split())
             peaks[number][sign] = largest(peaks[number][sign], peak)
-    return {layer: (plus, minus) for layer, (plus, minus) in zip(layers, peaks, strict=True)}
+    for layer, (plus, minus) in zip(layers, peaks, strict=True):
+        layer.observed = plus, minus
 
 
 def _round_weights_alone(graph: Graph, chip: Chip) -> None:

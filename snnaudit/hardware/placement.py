@@ -72,7 +72,7 @@ class Placement:
 def place(graph: Graph, chip: Chip) -> Placement:
     users = graph.users()
     populations = _populations(graph, users)
-    trains = _spike_trains(graph) if "weights" not in chip.profile.exempt else set()
+    trains = _spike_trains(graph)
     owners = _owners(graph, users, populations)
     wired: set[object] = set()
     for population in populations:
@@ -85,28 +85,28 @@ def place(graph: Graph, chip: Chip) -> Placement:
         population.sources = [
             _sources(node.args[0], own, set() if whole else trains) for node in population.nodes
         ]
-        if not chip.shares_values and trains and any(s.host for s in population.sources):
+        if not chip.shares_values and any(s.host for s in population.sources):
             population.host_reason = "its input is real-valued, and the chip takes only spikes"
         else:
             wired.update(term.leaf for s in population.sources for term in s.synapses)
 
+    if "weights" in chip.profile.exempt:
+        for population in populations:
+            population.sources = [Sources(host=[Term(node.args[0])]) for node in population.nodes]
+        reason = "the profile leaves weights as they were trained"
+        return Placement(populations, [], dict.fromkeys(graph.find(Synapse), reason))
+
     readouts, host_synapses = [], {}
     for node in graph.find(Synapse):
-        if node.args[0] not in trains:
-            host_synapses[node] = _why_no_train(node.args[0], chip)
+        if node.args[0].spikes is None:
+            host_synapses[node] = "its input is real-valued"
+        elif node.args[0] not in trains:
+            host_synapses[node] = "its input is a count that the host makes, not spikes in time"
         elif node not in wired and chip.shares_values:
             readouts.append(node)
         elif node not in wired:
             host_synapses[node] = "the host needs its sums, and the chip gives out only spikes"
     return Placement(populations, readouts, host_synapses)
-
-
-def _why_no_train(source: Node, chip: Chip) -> str:
-    if "weights" in chip.profile.exempt:
-        return "the profile leaves weights as they were trained"
-    if source.spikes is None:
-        return "its input is real-valued"
-    return "its input is a count that the host makes, not spikes in time"
 
 
 def _populations(graph: Graph, users: dict[Node, list[Node]]) -> list[Population]:

@@ -88,6 +88,15 @@ class Profile(Record):
         return self.weight_scaling == "calibrated"
 
     @property
+    def chip_with_oracle(self) -> str:
+        if _BEST_EVIDENCE[self.chip] != "exact":
+            raise SnnauditError(
+                f"{self.name} has no vendor's simulator to check it against. "
+                "Choose loihi2, spinnaker or spinnaker-calibrated."
+            )
+        return self.chip
+
+    @property
     def stated_evidence(self) -> tuple[Evidence, str]:
         """What a report may claim: no more than the chip's arithmetic has earned."""
         changes = [*filter(None, [str(self.limits)]), *(f"{p} as trained" for p in self.exempt)]

@@ -45,15 +45,15 @@ def firmware_exp(argument: Tensor) -> Tensor:
     """exp(−argument) as the firmware finds it: two tables and a quadratic, 32 bits deep."""
     whole, sixteenths, rest = argument // ONE, argument % ONE // 2048, argument % 2048 * 2**17
 
-    def times(a: Tensor, b: Tensor | int) -> Tensor:
-        return ((a // 2**16) * b + (a % 2**16) * b // 2**16) // 2**16
+    def times(a: Tensor, b: Tensor | int, half: int = 0) -> Tensor:
+        """(a·b + half) // 2^32, without leaving 64 bits."""
+        return (a // 2**16 * b + (a % 2**16 * b + half) // 2**16) // 2**16
 
     value = torch.round(2**32 * torch.exp(-whole.double())).long()
-    value = value - times(
-        value, torch.round(-(2**32) * torch.expm1(-sixteenths.double() / 16)).long()
-    )
-    series = 5294 + times(rest, 4293434720 - times(rest, 2081624032))
-    value = torch.where(argument % ONE > 0, value - times(value, series), value)
+    coarse = torch.round(-(2**32) * torch.expm1(-sixteenths.double() / 16)).long()
+    fine = 5294 + times(rest, 4293434720 - times(rest, 2081624032))
+    for loss in (coarse, fine * (argument % ONE > 0)):
+        value = value - times(value, loss, half=2**31)
     return value // 2**17
 
 

@@ -1,0 +1,1 @@
+"""The vendors' own simulators, as a check on the replay."""

@@ -1,0 +1,103 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from snnaudit.hardware.cell import FloatCell, Register
+from snnaudit.hardware.chips.chip import exact
+from snnaudit.hardware.chips.loihi2 import Loihi2Cell
+from snnaudit.hardware.chips.spinnaker import (
+    ONE,
+    decay_of,
+    multiply,
+    ring_buffer_shift,
+    time_constant,
+)
+from snnaudit.hardware.layout import Layout
+from snnaudit.hardware.neuron import ChipNeuron
+from snnaudit.hardware.rounding import wrap
+from snnaudit.network import Axis, Dynamics
+from tests.hardware.cells import Trial
+
+INT32 = st.integers(-(2**31), 2**31 - 1)
+
+
+def test_the_loihi2_neuron_reproduces_the_chips_recording(third_party):
+    spikes_in, voltage, spikes = np.loadtxt(
+        third_party("loihi2") / "lif_lava_loihi_fixed.csv", delimiter=",", unpack=True
+    )
+    steps = len(spikes)
+    cell = Loihi2Cell(1.0, du=exact(4095), dv=exact(163), vth=exact(25))
+    layout = Layout.split((steps, 1), Axis(0, steps), None)
+    # The synapse, of weight 10, delivers a step late.
+    x = torch.tensor(10 * np.roll(spikes_in, 1))[:, None]
+    firing = ChipNeuron(Dynamics(), steps, cell=cell, layout=layout)(x, offset=exact(0))
+    assert firing.spikes.flatten().tolist() == spikes.tolist()
+    assert spikes.sum() == 4
+    # While it spikes the chip reports 128, where Lava has 0, with no later effect.
+    assert firing.membrane.flatten().tolist() == np.where(spikes, 0, voltage).tolist()
+
+
+def test_spinnaker_decays():
+    decays = decay_of(time_constant(exact([0, 0.25, 0.5, 0.75, 0.9, 0.95, 1])))
+    assert decays.tolist() == [0, 8192, 16384, 24576, 29491, 31130, 32766]
+
+
+def test_a_longer_time_constant_than_the_longest_would_let_no_input_in():
+    assert decay_of(time_constant(exact(1)) + 1) == ONE
+
+
+@pytest.mark.parametrize(
+    ("largest_sum", "shift"), [(0, 0), (0.99, 0), (1, 1), (1.5, 1), (2, 2), (255.9, 8), (256, 9)]
+)
+def test_ring_buffer_shift(largest_sum, shift):
+    assert ring_buffer_shift(largest_sum) == shift
+
+
+@given(INT32, INT32)
+def test_fixed_point_products_are_exact_at_any_size(x, y):
+    assert int(multiply(exact(x), exact(y))) == x * y >> 15
+    assert int(wrap(multiply(exact(x), exact(y)), 32)) == ((x * y >> 15) + 2**31) % 2**32 - 2**31
+
+
+@pytest.mark.parametrize("chip", ["loihi2", "spinnaker"])
+@settings(max_examples=10)
+@given(seed=st.integers(0, 2**32), bits=st.none() | st.integers(2, 24), tame=st.booleans())
+def test_the_kernel_equals_the_torch_form(chip, seed, bits, tame):
+    trial = Trial(chip, seed)
+    if tame:
+        trial.x, trial.offset = trial.x % 19 - 9, trial.offset[:1, :1] % 999 / 7
+    register = bits and Register.of(trial.cell, bits)
+    fast, plain = (trial.replay(form, register=register) for form in ("replay_fast", "replay"))
+    for ours, reference in zip(fast, plain, strict=True):
+        assert torch.equal(ours, reference)
+
+
+def test_channels_last_input_gives_the_same_spikes_in_the_same_memory_order():
+    torch.manual_seed(0)
+    x = torch.randint(-50, 90, (8, 5, 3, 4)).float()
+    vth = torch.arange(5.0).view(5, 1, 1) * 20
+    cell = Loihi2Cell(64.0, du=exact(2000), dv=exact(900), vth=vth)
+    layout = Layout.split(x.shape, Axis(0, 4, 2), Axis(0, 2))
+    neuron, offset = ChipNeuron(Dynamics(), 4, cell=cell, layout=layout), torch.rand(2, 5, 3, 4)
+    last = neuron(x.contiguous(memory_format=torch.channels_last), offset=offset).spikes
+    assert torch.equal(last, neuron(x, offset=offset).spikes)
+    assert last.is_contiguous(memory_format=torch.channels_last)
+
+
+def test_loihi2_biases_keep_thirteen_bits_and_saturate():
+    cell = Loihi2Cell(1.0, exact(0), exact(0), exact(0))
+    bias, clipped = cell.load(exact([4095, 4097, 8195, -524288, 600000]))
+    assert bias.tolist() == [4095, 4096, 8196, -524288, 4095 * 128]
+    assert clipped.tolist() == [False, False, False, False, True]
+
+
+def test_a_register_has_half_of_its_bits_below_the_threshold():
+    cell = FloatCell(1.0, Dynamics(threshold=16.0))
+    kept, saturated = Register.of(cell, 4).store(exact([3.9, -5, 15, -100]))
+    assert kept.tolist() == [0, -4, 12, -28]
+    assert saturated.tolist() == [False, False, False, True]
+    assert Register.of(replace(cell, dynamics=Dynamics()), 16) == Register(2**-8, 128 - 2**-8)
