@@ -1,4 +1,4 @@
-"""Draw the pictures of the terminal and HTML reports. Needs the test extra, and Chromium on PATH."""
+"""Draw the terminal and HTML reports' pictures. Needs the test extra, and Chromium on PATH."""
 
 import io
 import re
@@ -40,8 +40,9 @@ def draw_page(report: Path) -> None:
         contents = page.locator("nav").bounding_box()
         clip = {"x": 0, "y": 0, "width": 1120, "height": contents["y"] + contents["height"] + 32}
         picture = Image.open(io.BytesIO(page.screenshot(clip=clip, full_page=True)))
-    few_colours = picture.quantize(256, Image.Quantize.FASTOCTREE)
-    few_colours.save(HERE / "report.png", optimize=True)
+    picture.quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=8).save(
+        HERE / "report.png", optimize=True
+    )
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 """report.html: the verdict, then the sections that this audit has something for."""
 
 from collections.abc import Sequence
-from functools import partial
 
 from markupsafe import Markup
 
@@ -41,16 +40,17 @@ def render_html(result: Result, gallery: Sequence[GalleryImage] = ()) -> str:
         "conditions": conditions,
         "network": network,
     }
-    render = partial(render_part, **context)
-    sections = {
-        name: body for name in SECTIONS if (body := render(f"sections/{name}.html", brief=False))
-    }
+
+    def render(name: str, *, brief: bool) -> Markup:
+        return render_part(f"sections/{name}.html", brief=brief, **context)
+
+    sections = {name: body for name in SECTIONS if (body := render(name, brief=False))}
     shortened = set()
     while sum(len(body.encode()) for body in sections.values()) > SECTION_BYTES:
         name = max(sections, key=lambda name: len(sections[name]))
         if name in shortened:
             sections[name] = TOO_LARGE
         else:
-            sections[name] = render(f"sections/{name}.html", brief=True) + SHORTENED
+            sections[name] = render(name, brief=True) + SHORTENED
             shortened.add(name)
     return render_page(TEMPLATES / "report.html", sections=sections, titles=SECTIONS, **context)

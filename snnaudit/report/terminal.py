@@ -16,7 +16,7 @@ from snnaudit.schema.result import Result
 WIDTH = 80
 HARDWARE_PER_TABLE = 3
 WIDEST_COLUMN = 22
-MOST_REASONS = {"pass": 1, "fail": 4, "inconclusive": 4}
+MOST_REASONS = {"pass": 1, "fail": 3, "inconclusive": 2}
 COLOURS = {"pass": "green", "fail": "red", "inconclusive": "yellow"}
 
 
@@ -32,12 +32,14 @@ def _blocks(result: Result) -> Iterator[RenderableType]:
     findings = result.findings
     yield _hanging([(verdict_badge(result), _text(findings.headline, "bold"))])
     yield ""
-    most = MOST_REASONS[result.verdict]
-    reasons = [(_symbol(reason.outcome), _text(reason.text)) for reason in findings.reasons]
-    if rest := reasons[most:]:
-        reasons[most:] = [(Text(), Text(f"And {len(rest)} more, in the full report.", "dim"))]
-    warnings = [(Text("!", "bold yellow"), _text(warning.text)) for warning in findings.warnings]
-    yield _hanging([*reasons, *warnings])
+    decisive = [reason for reason in findings.reasons if reason.outcome == result.verdict]
+    shown = decisive[: MOST_REASONS[result.verdict]]
+    yield _hanging((_symbol(reason.outcome), _text(reason.text)) for reason in shown)
+    if rest := len(findings.reasons) - len(shown):
+        yield Text(f"  And {rest} more, in the full report.", "dim")
+    if findings.warnings:
+        yield ""
+        yield _hanging((Text("!", "bold yellow"), _text(note.text)) for note in findings.warnings)
     for digest in digests(result):
         for start in range(0, len(digest.hardware), HARDWARE_PER_TABLE):
             yield ""
@@ -72,7 +74,8 @@ def _entry(entry: Entry | None) -> Text:
     if entry is None:
         return Text()
     colour = COLOURS[entry.outcome] if entry.outcome in ("fail", "inconclusive") else ""
-    return Text.assemble(_symbol(entry.outcome), " ", (entry.text.replace(" to ", "–"), colour))
+    compact = entry.text.replace(" to ", ", " if "−" in entry.text else "–")
+    return Text.assemble(_symbol(entry.outcome), " ", (compact, colour))
 
 
 def _symbol(outcome: str | None) -> Text:

@@ -55,7 +55,7 @@ def a_set_without_attributes():
     bare = synthetic.samples(40, name="bare").assign(race=None, age=None)
     table = pd.concat([synthetic.runs(images, {None: 0.9}) for images in (bare, IMAGES)])
     nothing = {"name": "bare", "groups": {}, "gated": (), "intersections": ()}
-    datasets = [synthetic.dataset_info(table), synthetic.dataset_info(table, **nothing)]
+    datasets = [synthetic.dataset_info(table, **fields) for fields in (nothing, {"name": "faces"})]
     return synthetic.audit_of(table, datasets=datasets)
 
 
