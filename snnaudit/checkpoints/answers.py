@@ -43,7 +43,7 @@ def card_beside(model: Path) -> Path:
 
 def flatten(values: Mapping[str, Any]) -> dict[str, Any]:
     """A card's values by dotted name, such as "input.size"."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in values.items():
         if key in _TABLES and isinstance(value, Mapping):
             flat |= {f"{key}.{name}": item for name, item in value.items()}

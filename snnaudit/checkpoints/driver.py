@@ -10,9 +10,6 @@ from torch import Tensor, nn
 from snnaudit.network import frameworks
 from snnaudit.schema.card import Layout, Readout
 
-Axes = Literal["bk", "tbk", "btk", "bkt"]
-"""The order of an output's batch, class and time axes."""
-
 
 @dataclass(frozen=True, kw_only=True)
 class Feed:
@@ -81,13 +78,22 @@ def _is_per_step(item: Any) -> bool:
     return len({part.shape for part in item}) == 1 and item[0].ndim <= 2
 
 
-def by_step(output: Tensor, axes: Axes, batch: int, steps: int) -> Tensor:
-    """[T, B, K], where T is 1 for an output without a time axis."""
-    if axes == "btk":
-        return output.reshape(batch, steps, -1).transpose(0, 1)
-    if axes == "bkt":
-        return output.permute(2, 0, 1)
-    return output.reshape(steps if axes == "tbk" else 1, batch, -1)
+@dataclass(frozen=True)
+class Scores:
+    """The shape of an output that holds class scores."""
+
+    axes: Literal["bk", "tbk", "btk", "bkt"]
+    """The order of its batch, class and time axes."""
+    steps: int | None
+    width: int
+
+    def by_step(self, output: Tensor, batch: int) -> Tensor:
+        """[T, B, K], where T is 1 for an output without a time axis."""
+        if self.axes == "btk":
+            return output.reshape(batch, -1, self.width).transpose(0, 1)
+        if self.axes == "bkt":
+            return output.permute(2, 0, 1)
+        return output.reshape(-1, batch, self.width)
 
 
 class Driver(nn.Module):
@@ -99,7 +105,7 @@ class Driver(nn.Module):
         feed: Feed,
         *,
         output: Any,
-        axes: Axes,
+        scores: Scores,
         readout: Readout | None,
         threshold: float | None,
     ) -> None:
@@ -107,7 +113,7 @@ class Driver(nn.Module):
         self.wrapped = wrapped
         self.feed = feed
         self.output = output
-        self.axes = axes
+        self.scores = scores
         self.readout = readout
         self.threshold = threshold
 
@@ -115,10 +121,10 @@ class Driver(nn.Module):
         batch = images.shape[0]
         with frameworks.one_pass(self.wrapped, batch):
             output = self.feed.run(self.wrapped, images)[self.output]
-        if self.axes == "bk":
+        if self.readout is None:
             scores = output.reshape(batch, -1)
         else:
-            steps = by_step(output, self.axes, batch, self.feed.timesteps)
+            steps = self.scores.by_step(output, batch)
             scores = steps[-1] if self.readout == "last" else _READOUTS[self.readout](steps, 0)
         if self.threshold is None:
             return scores

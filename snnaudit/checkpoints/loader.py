@@ -47,9 +47,8 @@ class Examination:
 
     @property
     def parameters(self) -> int | None:
-        parts = [] if self.reading.network is None else [*self.reading.network.parameters()]
-        parts = parts or [*self.reading.tensors.values()]
-        return sum(part.numel() for part in parts) or None
+        own = [] if self.reading.network is None else [*self.reading.network.parameters()]
+        return sum(part.numel() for part in own or self.reading.tensors.values()) or None
 
 
 def load_model(

@@ -89,7 +89,10 @@ def _rebuild(module: StandIn) -> nn.Module:
     if kind == "UnflattenTime":
         return _impersonate(module, _UnflattenTime)
     if kind == "SumPool2d":
-        return _SumPool(attributes["kernel_size"], attributes["stride"], 0, attributes["ceil_mode"])
+        kernel, stride, ceil_mode = map(
+            attributes.__getitem__, ("kernel_size", "stride", "ceil_mode")
+        )
+        return nn.AvgPool2d(kernel, stride, ceil_mode=ceil_mode, divisor_override=1)
     if kind in _PLAIN_LAYERS:
         layer = _construct(getattr(nn, kind), module)
         multi_step = attributes.get("_step_mode") == "m" and kind != "Linear"
@@ -117,11 +120,6 @@ class _OverTime(nn.Sequential):
 
     def forward(self, x: Tensor) -> Tensor:
         return super().forward(x.flatten(0, 1)).unflatten(0, x.shape[:2])
-
-
-class _SumPool(nn.AvgPool2d):
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments, divisor_override=1)
 
 
 class _UnflattenTime(nn.Module):
@@ -169,7 +167,8 @@ def _revive(value: Any) -> Any:
         return value
     module, _, name = value.origin.rpartition(".")
     if is_object and name == "getattr":
-        module, name = origin_of(value.arguments[0]).rpartition(".")[0], value.arguments[1]
+        owner, name = value.arguments
+        module = _revive(owner).__module__
     attributes = value.attributes if is_object else {}
     plain = {key: item for key, item in attributes.items() if not isinstance(item, dict)}
     return SimpleNamespace(**plain | {"__module__": module, "__name__": name})

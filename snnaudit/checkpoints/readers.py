@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from snnaudit.checkpoints import native, nir_graph, pickled, weights
+from snnaudit.checkpoints import native, nir_graph, nir_layers, pickled, weights
 from snnaudit.checkpoints.answers import Answers
 from snnaudit.checkpoints.containers import open_container
 from snnaudit.checkpoints.exported import Program, read_image
@@ -51,7 +51,7 @@ def read_file(path: Path, answers: Answers, source: str | None, allow_code: bool
     elif allow_code:
         box = Program(path, container.format == "TorchScript", answers)
     else:
-        obstacle = (
+        obstacle: str | None = (
             f"opening a {container.format} file can run code. If you trust it, add --allow-code."
         )
         return Reading(container.format, needs="--allow-code", obstacle=obstacle)
@@ -118,14 +118,14 @@ def _read_nir(path: Path, answers: Answers) -> Reading:
     nodes, edges = nir_graph.read(path)
     tensors = nir_graph.weights(nodes)
     neurons = tuple(
-        NeuronInfo(name=name, kind=nir_graph.kind(nodes[name]))
+        NeuronInfo(name=name, kind=nir_layers.kind(nodes[name]))
         for name in nodes
-        if nir_graph.kind(nodes[name]) in nir_graph.NEURONS
+        if nir_layers.kind(nodes[name]) in nir_layers.NEURONS
     )
     shape = nodes[nir_graph.ports(nodes, edges, answers.model)[0]].input_type["input"].tolist()
     read_image(shape, answers, "the graph's input")
     reading = Reading("NIR", tensors, neurons=neurons, obstacle=not_images(shape))
-    if (settings := nir_graph.settle(answers)) and not reading.obstacle:
+    if (settings := nir_layers.settle(answers)) and not reading.obstacle:
         reading.network = nir_graph.Network(nodes, edges, settings, answers.model)
         answers.read("forward.time", "loop", "the graph, which is one time step")
     return reading

@@ -158,7 +158,7 @@ def load_into(network: nn.Module, state: State, model: str, source: str) -> None
         raise _mismatch(model, source, "; ".join(faults))
     for name in held:
         saved, place = state[name], own[names[name]]
-        if isinstance(place, nn.parameter.UninitializedTensorMixin):
+        if isinstance(place, nn.UninitializedParameter | nn.UninitializedBuffer):
             place.materialize(saved.shape)
         if saved.shape != place.shape and not saved.numel() == place.numel() == 1:
             shapes = f"{list(saved.shape)} in the file and {list(place.shape)} in the code"

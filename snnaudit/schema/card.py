@@ -101,6 +101,11 @@ class Forward(_Table):
     threshold: float | None = None
     """With one output for two classes, the score above which the second is predicted."""
 
+    @field_validator("output", mode="before")
+    @classmethod
+    def _digits_are_a_place(cls, output: Any) -> Any:
+        return int(output) if isinstance(output, str) and output.isdecimal() else output
+
 
 class Equation(_Table):
     """A hand-written neuron class, in the terms of `network.neuron.Dynamics`.

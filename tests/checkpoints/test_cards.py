@@ -46,6 +46,7 @@ def test_spellings_that_mean_the_same():
     found = answers.card()
     assert (found.classes, found.positive, found.trained_on) == (("0", "1"), "0", ("fairface",))
     assert found.input.shape == (1, 8, 8)
+    assert Answers("model.pt", card(forward={"output": "1"}))["forward.output"] == 1
 
 
 @pytest.mark.parametrize(

@@ -53,6 +53,7 @@ def test_the_completed_card_loads_the_same_model_again(net):
         (Loop, {"forward": {"output": 2}}, "forward.output is 2, but .* at 0 or 1"),
         (Loop, {"forward": {"output": 1}}, r"needs forward\.readout .how the membranes"),
         (Loop, {"forward": {"time": "loop"}}, "more than one step in a call"),
+        (ResetsItself, {"forward": {"readout": "max"}}, "forward.readout has no effect"),
         (Loop, {"settings": {"beta": 1}}, r"\[settings\] has no effect"),
         (lambda: Loop(reset_mechanism="none"), {}, r"0 \(spikes\) or 1 \(membranes\)"),
         (lambda: Loop(num_steps=1), {}, "runs one time step"),
@@ -101,6 +102,33 @@ def test_grey_and_non_square_images():
 
     loaded = load_model(lively(build), card=card(input={"size": [6, 10]}))
     assert (loaded.card.input.shape, loaded.card.forward.flatten) == ((1, 6, 10), True)
+
+
+def test_a_model_that_normalises_for_itself_still_gets_colour(net):
+    normalising = Then(
+        net, lambda out: out, lambda x: x - torch.tensor([0.1, 0.2, 0.3]).view(3, 1, 1)
+    )
+    assert load_model(normalising, card=card()).card.input.channels == "rgb"
+
+
+class OverSecondAxis(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.fc, self.lif = nn.Linear(64, 3), snn.Leaky(0.9, init_hidden=True)
+
+    def forward(self, x):
+        return sum(self.lif(self.fc(now.flatten(1))) for now in x.unbind(1))
+
+
+def test_colour_channels_are_not_taken_for_time_steps():
+    loaded, grey = load_model(lively(OverSecondAxis), card=card(timesteps=3)), images(channels=1)
+    assert loaded.card.input.channels == "gray"
+    assert torch.equal(loaded.module(grey), lively(OverSecondAxis)(grey.repeat(1, 3, 1, 1)))
+
+
+def test_a_model_may_return_fewer_steps_than_it_runs(net):
+    loaded = load_model(Then(net, lambda out: out[0][2:]), card=card())
+    assert torch.equal(loaded.module(images()), net(images())[0][2:].sum(0))
 
 
 @pytest.mark.parametrize("build", [Recurrent, sequential, spikingjelly_nets.multi_step, "own"])

@@ -6,7 +6,7 @@ import snntorch as snn
 import torch
 from sinabs.nir import _import_sinabs_module
 
-from snnaudit.checkpoints import load_model, nir_graph
+from snnaudit.checkpoints import load_model, nir_graph, nir_layers
 from snnaudit.errors import SnnauditError
 from snnaudit.network import Neuron, capture, run
 from snnaudit.network.precision import Float64, float64_copy
@@ -17,12 +17,12 @@ DEFAULTS = {"fires": ">", "leak": "euler", "reset_timing": "now"}
 
 def spikes_by_layer(path, sequence, **settings):
     nodes, edges = nir_graph.read(path)
-    network = nir_graph.Network(nodes, edges, nir_graph.Settings(**DEFAULTS | settings), "graph")
+    network = nir_graph.Network(nodes, edges, nir_layers.Settings(**DEFAULTS | settings), "graph")
     network, states = network.double(), [None]
     with torch.no_grad():
         for now in sequence:
             states.append(network(now, states[-1])[1])
-    neurons = [name for name in nodes if nir_graph.kind(nodes[name]) in nir_graph.NEURONS]
+    neurons = [name for name in nodes if nir_layers.kind(nodes[name]) in nir_layers.NEURONS]
     return {name: torch.stack([state[name].spikes for state in states[1:]]) for name in neurons}
 
 
