@@ -88,7 +88,7 @@ def make_plan(
             policy,
             classes=card.classes,
             positive=card.positive_class,
-            accuracy=card.expected_accuracy or model.info.stored_accuracy,
+            accuracy=_likely_accuracy(model),
         )
         if warning:
             progress.say(warning)
@@ -119,3 +119,8 @@ def _unseen(dataset: Dataset, model: LoadedModel) -> Dataset:
             "Audit it on others."
         )
     return dataset.take(~seen).described(seen_in_training=int(seen.sum()))
+
+
+def _likely_accuracy(model: LoadedModel) -> float | None:
+    in_training = max((epoch.accuracy for epoch in model.info.history), default=None)
+    return model.card.expected_accuracy or model.info.stored_accuracy or in_training

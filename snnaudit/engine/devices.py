@@ -37,11 +37,9 @@ def on_device(graph: Graph, device: torch.device) -> None:
         return part
 
     for node in graph.nodes:
+        if isinstance(node.op, Synapse) and torch.equal(node.op.weight, node.op.weight.round()):
+            node.op = WholeSynapse(**vars(node.op))
         node.op, node.args, node.kwargs = moved(node.op), moved(node.args), moved(node.kwargs)
-        if isinstance(node.op, Synapse) and node.args[0].spikes:
-            weight = node.op.weight
-            if torch.equal(weight, weight.round()):
-                node.op = WholeSynapse(**vars(node.op))
 
 
 @dataclass(frozen=True)

@@ -199,12 +199,12 @@ def test_a_wrong_adapter_is_caught_by_layer(monkeypatch):
 
     def wrong(module):
         if adapter := right(module):
-            adapter.dynamics = replace(adapter.dynamics, decay=0.55)
+            adapter.neuron = Neuron(replace(adapter.dynamics, decay=0.95))
         return adapter
 
     monkeypatch.setattr(frameworks, "adapt", wrong)
-    with pytest.raises(SnnauditError, match="the spikes of 'lif1, call 1'"):
-        captured(built(MultiStep))
+    with pytest.raises(SnnauditError, match="the spikes of 'lif1, call 2'"):
+        captured(built(SnnTorchLoop))
 
 
 class HandWritten(nn.Module):
