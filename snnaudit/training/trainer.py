@@ -9,6 +9,7 @@ import torch
 from snnaudit import zoo
 from snnaudit.checkpoints import native
 from snnaudit.conditions import parse_condition
+from snnaudit.engine import choose_device
 from snnaudit.errors import SnnauditError
 from snnaudit.progress import SILENT, Progress
 from snnaudit.schema.card import Card
@@ -40,7 +41,7 @@ def train(
     dataset = choose_images(recipe)
     card = recipe.card(dataset)
     objective = TaskLoss(tet=BASELINES[recipe.baseline].tet)
-    loop = Loop(_new_model(card, recipe.seed), objective, plan, recipe.seed, _device(device))
+    loop = Loop(_new_model(card, recipe.seed), objective, plan, recipe.seed, choose_device(device))
     learning, validation = (
         decode(part, card.input, conditions, progress) for part in set_aside(dataset)
     )
@@ -96,13 +97,6 @@ def _new_model(card: Card, seed: int) -> zoo.Model:
             f"settings ({error}). Try a larger --size that is a multiple of 16."
         ) from error
     return model
-
-
-def _device(name: str) -> torch.device:
-    try:
-        return torch.empty(0, device=name).device
-    except (RuntimeError, AssertionError, ImportError) as error:
-        raise SnnauditError(f"--device {name}: not available here. Use --device cpu.") from error
 
 
 def _fingerprint(options: str, *parts: Examples) -> str:

@@ -2,6 +2,7 @@
 
 A neuron's drive is scale·x + shift. Where x has one step, it is the input of every step. Only x is
 kept for the backward pass, which runs each image's membranes again while they are in the cache.
+Each inner loop is a function of a few arrays: with more, the compiler gives up on vectorising it.
 """
 
 from typing import NamedTuple
@@ -31,16 +32,20 @@ class Constants(NamedTuple):
 
 
 @_compiled
+def _accumulate(values: Floats, x: Floats, plain: NDArray, weighted: NDArray) -> None:
+    for n in range(len(x)):
+        plain[n] += values[n]
+    for n in range(len(x)):
+        weighted[n] += values[n] * x[n]
+
+
+@_compiled
 def moments(x: Floats) -> NDArray[np.float64]:
     """Each neuron's sum of x and of x²."""
     sums = np.zeros((2, x.shape[2]))
-    plain, squared = sums[0], sums[1]
-    for rows in x:
-        for row in rows:
-            for n in range(len(row)):
-                value = np.float64(row[n])
-                plain[n] += value
-                squared[n] += value * value
+    for step in range(len(x)):
+        for image in range(x.shape[1]):
+            _accumulate(x[step, image], x[step, image], sums[0], sums[1])
     return sums
 
 
@@ -58,7 +63,7 @@ def fire(x: Floats, scale: Floats, shift: Floats, c: Constants, spikes: Floats) 
     steps, images, neurons = spikes.shape
     v, h = np.empty(neurons, np.float32), np.empty(neurons, np.float32)
     for image in range(images):
-        v[:] = 0
+        v.fill(0)
         for step in range(steps):
             _charge(x[step % len(x), image], scale, shift, c, v, h)
             out = spikes[step, image]
@@ -103,6 +108,22 @@ def _slopes(h: Floats, c: Constants, out: Floats) -> None:
 
 
 @_compiled
+def _step_back(h: Floats, slope: Floats, by_spikes: Floats, c: Constants, by_h: Floats) -> None:
+    """Turn the gradient by the next step's charged membrane into that by this step's."""
+    through_reset = ZERO if c.detaches_reset else ONE
+    for n in range(len(h)):
+        by_v = c.decay * by_h[n]
+        kept = ZERO if h[n] >= c.threshold else by_v
+        by_h[n] = kept + slope[n] * (by_spikes[n] - through_reset * by_v * h[n])
+
+
+@_compiled
+def _add(values: Floats, total: Floats, first: bool) -> None:
+    for n in range(len(values)):
+        total[n] = values[n] if first else total[n] + values[n]
+
+
+@_compiled
 def backpropagate(
     x: Floats, scale: Floats, shift: Floats, c: Constants, by_spikes: Floats, by_drive: Floats
 ) -> Floats:
@@ -110,29 +131,20 @@ def backpropagate(
     steps, images, neurons = by_spikes.shape
     h = np.empty((steps, neurons), np.float32)
     v, slope = np.empty(neurons, np.float32), np.empty(neurons, np.float32)
-    by_v = np.empty(neurons, np.float32)
     sums = np.zeros((2, neurons), np.float32)
-    plain, weighted = sums[0], sums[1]
-    through_reset = ZERO if c.detaches_reset else ONE
     for image in range(images):
-        v[:] = 0
-        by_v[:] = 0
+        v.fill(0)
         for step in range(steps):
             _charge(x[step % len(x), image], scale, shift, c, v, h[step])
+        by_h = v
+        by_h.fill(0)
         for step in range(steps - 1, -1, -1):
-            now, by_output = h[step], by_spikes[step, image]
-            out, inputs = by_drive[step % len(x), image], x[step % len(x), image]
-            _slopes(now, c, slope)
-            for n in range(neurons):
-                later = c.decay * by_v[n]
-                kept = ZERO if now[n] >= c.threshold else later
-                by_v[n] = kept + slope[n] * (by_output[n] - through_reset * later * now[n])
-            if step >= steps - len(x):
-                out[:] = 0
-            for n in range(neurons):
-                out[n] += by_v[n]
-                plain[n] += by_v[n]
-                weighted[n] += by_v[n] * inputs[n]
+            _slopes(h[step], c, slope)
+            _step_back(h[step], slope, by_spikes[step, image], c, by_h)
+            out = by_drive[step % len(x), image]
+            _add(by_h, out, step >= steps - len(x))
+            if step < len(x):
+                _accumulate(out, x[step, image], sums[0], sums[1])
     return sums
 
 

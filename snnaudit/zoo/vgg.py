@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
+from snnaudit.errors import SnnauditError
 from snnaudit.schema.record import Record
 from snnaudit.zoo.blocks import Unit
 from snnaudit.zoo.model import Model, Task, Width
@@ -38,7 +39,12 @@ class VGGSNN(Model):
             if halving == "avgpool":
                 self.features.append(nn.AvgPool2d(2))
                 height, width = height // 2, width // 2
-        self.classifier = nn.Linear(settings.features or inputs * height * width, task.classes)
+        if not (features := settings.features or inputs * height * width):
+            raise SnnauditError(
+                f"{len(settings.widths)} layers of VGGSNN halve images of size {task.size[0]} to "
+                "nothing. Use fewer layers, or a larger --size."
+            )
+        self.classifier = nn.Linear(features, task.classes)
 
     def initialise(self) -> None:
         self._draw(nn.Conv2d)

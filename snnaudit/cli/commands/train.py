@@ -3,55 +3,58 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option, echo
+import typer
 
+from snnaudit.cli import options
+from snnaudit.cli.options import option
+
+Preset = Annotated[
+    str, typer.Option(metavar="small|paper", help="Sized for a CPU, or as published.")
+]
+Epochs = Annotated[int | None, option("N", "Passes over the images. Default: the preset's.")]
+Size = Annotated[int | None, option("PIXELS", "The images' side. Default: the preset's.")]
+Limit = Annotated[int | None, option("N", "Learn from a seeded sample of N images.")]
 Texts = list[str] | None
 
 
 def command(
     baseline: Annotated[
         str,
-        Argument(
+        typer.Argument(
             metavar="BASELINE",
             help="srn18, sew-resnet, srn19, srn19-tet, vggsnn, vggsnn-tet, spikformer, sdt-v1, "
             "sdt-v2, sdt-v3, qkformer or statten.",
         ),
     ],
-    data: Annotated[str, Option(metavar="PATH|NAME", help="The data set to learn from.")],
-    out: Annotated[Path, Option(metavar="FILE", help="The checkpoint to write.")],
-    preset: Annotated[
-        str, Option(metavar="small|paper", help="Sized for a CPU, or as published.")
-    ] = "small",
-    epochs: Annotated[int | None, Option(help="Default: the preset's.")] = None,
-    limit: Annotated[int | None, Option(help="Learn from a seeded sample of this size.")] = None,
-    seed: Annotated[int, Option(help="Decides the first weights and the images' order.")] = 0,
-    device: Annotated[str, Option(help="cpu, cuda or cuda:N.")] = "cpu",
-    size: Annotated[int | None, Option(help="The images' side. Default: the preset's.")] = None,
-    timesteps: Annotated[int | None, Option(help="Default: 4, and 1 for sdt-v3.")] = None,
-    batch_size: Annotated[int | None, Option(help="Default: the preset's.")] = None,
-    learning_rate: Annotated[float | None, Option(help="Its peak. Default: the preset's.")] = None,
+    data: Annotated[str, option("PATH|NAME", "The data set to learn from.")],
+    out: Annotated[Path, option("FILE", "The checkpoint to write.")],
+    preset: Preset = "small",
+    epochs: Epochs = None,
+    limit: Limit = None,
+    seed: Annotated[int, option("N", "Decides the first weights and the images' order.")] = 0,
+    device: options.Device = "cpu",
+    size: Size = None,
+    timesteps: Annotated[int | None, option("T", "Default: 4, and 1 for sdt-v3.")] = None,
+    batch_size: Annotated[int | None, option("N", "Default: the preset's.")] = None,
+    learning_rate: Annotated[float | None, option("RATE", "Default: the preset's.")] = None,
     settings: Annotated[
-        Texts,
-        Option("--set", metavar="NAME=VALUE", help="Change the architecture, as in depth=2."),
+        Texts, option("NAME=VALUE", "Change the architecture, as in depth=2. Repeatable.", "--set")
     ] = None,
-    target: Annotated[str | None, Option(metavar="COLUMN", help="What to learn.")] = None,
+    target: options.Target = None,
     attribute: Annotated[
-        Texts, Option(metavar="COLUMN", help="Groups; accuracy is tracked for the first.")
+        Texts, option("COLUMN", "The column of groups whose accuracy is tracked.")
     ] = None,
-    identity: Annotated[
-        str | None, Option(metavar="COLUMN", help="Who is pictured; nobody is split.")
-    ] = None,
+    identity: options.Identity = None,
     coverage: Annotated[
-        Texts, Option(metavar="GROUP:SHARE", help="Plant a gap: keep this share of a group.")
+        Texts, option("GROUP:SHARE", "Plant a gap: keep only this share of a group. Repeatable.")
     ] = None,
     leakage: Annotated[
-        str | None,
-        Option(metavar="GROUP:R", help="Plant this correlation of a group and the last class."),
+        str | None, option("GROUP:R", "Plant this correlation of a group and the last class.")
     ] = None,
     condition: Annotated[
-        Texts, Option(metavar="NAME", help="Train under this; several share the images.")
+        Texts, option("NAME", "Train under this condition; several share the images equally.")
     ] = None,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace an existing FILE.")] = False,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an old FILE.")] = False,
 ) -> None:
     """Train one of the paper's baselines. Run it again to resume after an interruption."""
     from snnaudit.cli.console import TerminalProgress
@@ -60,7 +63,7 @@ def command(
     from snnaudit.training import Recipe, train
     from snnaudit.training.recipe import parse_setting
 
-    options = {
+    values = {
         "baseline": baseline,
         "data": data,
         "preset": preset,
@@ -79,10 +82,10 @@ def command(
         "leakage": leakage,
         "conditions": condition or (),
     }
-    recipe = validate(Recipe, options, "train")
+    recipe = validate(Recipe, values, "train")
     done = train(recipe, out, device=device, overwrite=overwrite, progress=TerminalProgress())
     best = done.training.history[done.training.best_epoch - 1]
-    echo(
+    typer.echo(
         printable(
             f"Wrote {out}: epoch {best.epoch}, with {best.accuracy:.1%} accuracy on the training "
             "images that were set aside."

@@ -1,0 +1,148 @@
+"""Trains and audits each cell of the grid, unless its folder shows that this is done."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+
+from snnaudit.auditor import audit
+from snnaudit.checkpoints import native
+from snnaudit.checkpoints.containers import open_container
+from snnaudit.datasets import Dataset, select_for_audit
+from snnaudit.errors import SnnauditError
+from snnaudit.fairness import load_audit
+from snnaudit.files import file_sha256, validate
+from snnaudit.hardware import Profile, load_profile
+from snnaudit.progress import SILENT, Progress
+from snnaudit.report.folder import clear_reports, is_page, publish, starts_with
+from snnaudit.schema.measures import CLEANED, FLOAT, ORIGINAL
+from snnaudit.schema.result import RESULT_FILE, Result
+from snnaudit.training.baselines import BASELINES
+from snnaudit.training.benchmark import page, tables
+from snnaudit.training.benchmark.tables import Trial
+from snnaudit.training.examples import choose_images
+from snnaudit.training.recipe import Recipe
+from snnaudit.training.trainer import train
+
+PAGE, CHECKPOINT = "benchmark.html", "model.pt"
+_is_table = starts_with(rb'\xef\xbb\xbf"dataset","baseline","seed",')
+_MARKS = {PAGE: is_page} | dict.fromkeys(tables.SPREADSHEETS, _is_table)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Grid:
+    data: Sequence[str] = ()
+    cleaned: Sequence[str] = ()
+    """Data sets of which the cleaned subset is learnt and audited."""
+    baselines: Sequence[str] = tuple(BASELINES)
+    seeds: Sequence[int] = (0,)
+    hardware: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class _Cell:
+    recipe: Recipe
+    dataset: Dataset
+    condition: str
+
+    @property
+    def dataset_name(self) -> str:
+        name = self.recipe.data_name(self.dataset)
+        return name if self.condition == ORIGINAL else f"{name}-{self.condition}"
+
+    @property
+    def folder(self) -> Path:
+        recipe = self.recipe
+        return Path(self.dataset_name.replace(":", "-"), f"{recipe.baseline}-seed{recipe.seed}")
+
+
+def run_benchmark(
+    grid: Grid, out: Path, *, device: str = "cpu", progress: Progress = SILENT, **options: object
+) -> list[Trial]:
+    """Fill `out` with a folder for each cell, and with the tables. `options` go to each Recipe."""
+    cells = _cells(grid, options)
+    profiles = [load_profile(name) for name in dict.fromkeys(grid.hardware) if name != FLOAT]
+    pending = [cell for cell in cells if not _is_trained(cell, out / cell.folder / CHECKPOINT)]
+    clear_reports(out, marks=_MARKS)
+    trials = []
+    for number, cell in enumerate(cells, 1):
+        folder, recipe = out / cell.folder, cell.recipe
+        progress.say(f"[{number}/{len(cells)}] {cell.folder}")
+        if any(cell is other for other in pending):
+            train(recipe, folder / CHECKPOINT, device=device, progress=progress)
+        result = _finished_audit(folder, profiles) or audit(
+            folder / CHECKPOINT,
+            data=[recipe.data],
+            hardware=profiles,
+            conditions=[cell.condition],
+            target=recipe.target,
+            attributes=recipe.attributes,
+            identity=recipe.identity,
+            device=device,
+            out=folder,
+            progress=progress,
+        )
+        trials.append(
+            Trial(cell.dataset_name, recipe.baseline, recipe.seed, cell.condition, result)
+        )
+    sheets = {name: render(trials) for name, render in tables.SPREADSHEETS.items()}
+    publish(out, {PAGE: page.render(trials, cells[0].recipe.preset)} | sheets, _MARKS)
+    return trials
+
+
+def _cells(grid: Grid, options: dict[str, object]) -> list[_Cell]:
+    sources = [*product(grid.data, [ORIGINAL]), *product(grid.cleaned, [CLEANED])]
+    if not sources:
+        raise SnnauditError("Name a data set to benchmark on with --data.")
+    cells: dict[Path, _Cell] = {}
+    for data, condition in sources:
+        dataset = None
+        for baseline, seed in product(grid.baselines, grid.seeds):
+            axes = {"baseline": baseline, "data": data, "seed": seed}
+            subset = {"conditions": [CLEANED]} if condition == CLEANED else {}
+            recipe = validate(Recipe, options | axes | subset, "benchmark")
+            dataset = dataset or choose_images(recipe)
+            cell = _Cell(recipe, dataset, condition)
+            if cells.setdefault(cell.folder, cell).recipe != recipe:
+                raise SnnauditError(
+                    f"{data}: two data sets are both called {cell.dataset_name}. "
+                    "Benchmark them into different folders."
+                )
+        _require_held_out_images(cell)
+    return list(cells.values())
+
+
+def _require_held_out_images(cell: _Cell) -> None:
+    """Fail before hours of training, not after, if the set cannot be audited."""
+    recipe = cell.recipe
+    select_for_audit(
+        [recipe.data],
+        card=recipe.card(cell.dataset),
+        trained_by_us=True,
+        target=recipe.target,
+        attributes=recipe.attributes,
+        identity=recipe.identity,
+    )
+
+
+def _is_trained(cell: _Cell, path: Path) -> bool:
+    if not path.exists():
+        return False
+    contents = open_container(path).contents
+    if native.is_native(contents):
+        found, recipe = native.read(contents, path), cell.recipe
+        wanted = recipe.command(cell.dataset), recipe.card(cell.dataset)
+        if (found.training.command, found.card) == wanted:
+            return True
+    raise SnnauditError(
+        f"{path}: it was trained with other options. Delete it, or choose another --out."
+    )
+
+
+def _finished_audit(folder: Path, profiles: Sequence[Profile]) -> Result | None:
+    if not (folder / RESULT_FILE).exists():
+        return None
+    result = load_audit(folder).result
+    same_hardware = {run.hardware for run in result.runs} == {FLOAT, *(p.name for p in profiles)}
+    same_model = result.model.sha256 == file_sha256(folder / CHECKPOINT)
+    return result if same_hardware and same_model else None
