@@ -45,9 +45,10 @@ class Cell:
         """In the units of v."""
         raise NotImplementedError
 
-    def kernel_arguments(self) -> tuple[int, tuple[Tensor, ...]] | None:
-        """Which step of `kernels` is this cell's, and its registers, if it has one."""
-        return None
+    @property
+    def registers(self) -> tuple[Tensor, ...]:
+        """In the order in which the cell's kernel takes them; none if it has no kernel."""
+        raise NotImplementedError
 
     def read(self, v: Tensor, i: Tensor) -> Tensor:
         """The synaptic sum that a cell without memory or bias holds."""
@@ -81,6 +82,19 @@ class FloatCell(Cell):
     @property
     def threshold(self) -> Tensor:
         return torch.as_tensor(self.dynamics.threshold)
+
+    @property
+    def registers(self) -> tuple[Tensor, ...]:
+        d = self.dynamics
+        is_plain = d.fires in (">", ">=") and d.reset != "none" and d.reset_timing == "now"
+        extras = d.current_decay is not None or d.floor is not None or self.whole_bias
+        if not is_plain or extras or torch.as_tensor(d.initial).any():
+            return ()
+        decay, drift, threshold = (
+            torch.as_tensor(c).float() for c in (d.decay, d.drift, d.threshold)
+        )
+        above = threshold.detach().nextafter(torch.tensor(torch.inf))
+        return decay, drift, threshold, above if d.fires == ">" else threshold
 
 
 @dataclass(frozen=True)

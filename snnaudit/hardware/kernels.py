@@ -1,17 +1,15 @@
-"""Compiled forms of the integer cells. The cells' own torch steps are the reference."""
+"""Compiled forms of the cells. The cells' own torch steps are the reference."""
 
 import numpy as np
-from numba import float64, int32, int64, njit
+from numba import float32, int32, int64, njit
 from numpy import ndarray
-
-LOIHI2, SPINNAKER = range(2)
 
 compiled = njit(cache=True, nogil=True, error_model="numpy")
 
 
 @compiled
-def replay(
-    chip: int,
+def replay_whole(
+    is_loihi2: bool,
     scale: float,
     grain: int,
     top: int,
@@ -24,10 +22,15 @@ def replay(
     states: ndarray,
     counts: ndarray,
 ) -> None:
-    """Fill the last three arrays. An input's axis of length 1 stands for all steps or images."""
+    """Loihi 2 or SpiNNaker: fill the last three arrays.
+
+    An input's axis of length 1 stands for all steps, or for all images.
+    """
     steps, images, neurons = spikes.shape
     bias = np.empty(neurons, np.int32)
     clipped = 0
+    # With no current, or with R = 1, a step in which nothing can overflow takes a shorter way.
+    plain = (registers[0] == 4095).all() if is_loihi2 else (registers[1] == 2**15).all()
     for image in range(images):
         v = first_v[image % len(first_v)].copy()
         i = first_i[image % len(first_i)].copy()
@@ -35,16 +38,16 @@ def replay(
             if step < len(offset):
                 if image < offset.shape[1] or len(offset) > 1:
                     given = offset[step, image % offset.shape[1]]
-                    if chip == LOIHI2:
+                    if is_loihi2:
                         clipped = _load_loihi2(given, scale, bias)
                     else:
                         clipped = _load_spinnaker(given, scale, bias)
                 counts[0, image] += clipped
             sums, fired = x[step % len(x), image % x.shape[1]], spikes[step, image]
-            if chip == LOIHI2:
-                events = _step_loihi2(sums, bias, registers, v, i, fired)
+            if is_loihi2:
+                events = _step_loihi2(sums, bias, registers, v, i, fired, plain)
             else:
-                events = _step_spinnaker(sums, bias, registers, v, fired)
+                events = _step_spinnaker(sums, bias, registers, v, fired, plain)
             for kind in range(3):
                 counts[kind, image] += events[kind]
             if grain:
@@ -55,16 +58,28 @@ def replay(
 
 
 @compiled
+def _fit(values: ndarray, bits: int) -> bool:
+    """Whether every value is below 2^bits in size."""
+    top, beyond = values.dtype.type(2**bits), int32(0)
+    for n in range(len(values)):
+        beyond = int32(beyond + int32((values[n] >= top) | (values[n] <= -top)))
+    return not beyond
+
+
+@compiled
 def _load_loihi2(offset: ndarray, scale: float, bias: ndarray) -> int:
     clipped = 0
     for n in range(len(bias)):
         wanted = offset[n] * scale
-        size = abs(wanted)
+        unit, inverse = 1.0, 1.0
         # The smallest power of two that brings the mantissa into range, by bisection.
-        unit = 16.0 if size > 4095 * 8 else 1.0
-        unit *= 4.0 if size > 4095 * 2 * unit else 1.0
-        unit *= 2.0 if size > 4095 * unit else 1.0
-        mantissa = np.rint(wanted / unit)
+        if abs(wanted) > 4095 * 8:
+            unit, inverse = 16.0, 1 / 16
+        if abs(wanted) > 4095 * 2 * unit:
+            unit, inverse = unit * 4, inverse / 4
+        if abs(wanted) > 4095 * unit:
+            unit, inverse = unit * 2, inverse / 2
+        mantissa = np.rint(wanted * inverse)
         kept = min(max(mantissa, -4096.0), 4095.0)
         clipped += kept != mantissa
         bias[n] = int32(kept * unit)
@@ -72,32 +87,51 @@ def _load_loihi2(offset: ndarray, scale: float, bias: ndarray) -> int:
 
 
 @compiled
+def _times(value: int, fraction: int, bits: int) -> int:
+    """floor(value·fraction/2^bits), in halves that fit 32 bits."""
+    low = int32(int32(value & (2**bits - 1)) * fraction)
+    return int32(int32(value >> bits) * fraction + int32(low >> bits))
+
+
+@compiled
 def _decayed(value: int, keep: int) -> int:
-    """trunc(value·keep/4096), in halves that fit 32 bits."""
-    size = int32(abs(value))
-    kept = int32(int32(size >> 12) * keep + (int32((size & 4095) * keep) >> 12))
-    return int32(-kept if value < 0 else kept)
+    """trunc(value·keep/4096)"""
+    kept = _times(int32(abs(value)), int32(keep), 12)
+    return int32(-kept) if value < 0 else kept
 
 
 @compiled
 def _step_loihi2(
-    x: ndarray, bias: ndarray, registers: ndarray, v: ndarray, u: ndarray, spikes: ndarray
+    x: ndarray,
+    bias: ndarray,
+    registers: ndarray,
+    v: ndarray,
+    u: ndarray,
+    spikes: ndarray,
+    plain: bool,
 ) -> tuple[int, int, int]:
     du, dv, vth = registers[0], registers[1], registers[2]
-    saturations = wraps = overflows = int32(0)
+    if plain and _fit(x, 15) and _fit(v, 22):
+        for n in range(len(v)):
+            u[n] = int32(64 * int32(x[n]))
+            voltage = int32(_decayed(v[n], 4096 - dv[n]) + u[n] + bias[n])
+            fired = voltage > int32(64 * vth[n])
+            v[n], spikes[n] = int32(0) if fired else voltage, float32(fired)
+        return 0, 0, 0
+    saturations = wraps = overflows = 0
     for n in range(len(v)):
         a = int32(x[n])
-        current = int32(_decayed(u[n], int32(4095 - du[n])) + 64 * a)
+        current = int32(_decayed(u[n], 4095 - du[n]) + 64 * a)
         over, under = current > 2**23, current <= -(2**23)
         u[n] = current = int32(current - (2**24 if over else 0) + (2**24 if under else 0))
-        wanted = int32(_decayed(v[n], int32(4096 - dv[n])) + current + bias[n])
+        wanted = int32(_decayed(v[n], 4096 - dv[n]) + current + bias[n])
         voltage = min(max(wanted, int32(1 - 2**23)), int32(2**23 - 1))
         fired = voltage > int32(64 * vth[n])
-        v[n], spikes[n] = int32(0) if fired else voltage, fired
-        saturations = int32(saturations + (voltage != wanted))
-        wraps = int32(wraps + (over | under))
-        overflows = int32(overflows + ((a >= 2**15) | (a <= -(2**15))))
-    return int64(saturations), int64(wraps), int64(overflows)
+        v[n], spikes[n] = int32(0) if fired else voltage, float32(fired)
+        saturations += voltage != wanted
+        wraps += over | under
+        overflows += (a >= 2**15) | (a <= -(2**15))
+    return saturations, wraps, overflows
 
 
 @compiled
@@ -113,31 +147,26 @@ def _load_spinnaker(offset: ndarray, scale: float, bias: ndarray) -> int:
 
 @compiled
 def _step_spinnaker(
-    x: ndarray, bias: ndarray, registers: ndarray, v: ndarray, spikes: ndarray
+    x: ndarray, bias: ndarray, registers: ndarray, v: ndarray, spikes: ndarray, plain: bool
 ) -> tuple[int, int, int]:
-    unit, resistance, decay, threshold = registers[0], registers[1], registers[2], registers[3]
-    # Wraps are rare and costly, so first try the whole layer as if there were none.
-    wraps = 0
-    for n in range(len(v)):
-        current = float64(x[n]) * unit[n] + bias[n]
-        target = np.floor(current * resistance[n] * 2.0**-15)
-        wraps += max(abs(current), abs(target), abs(target - v[n])) >= 2.0**31
-    if not wraps:
+    shift, resistance, decay, threshold = registers[0, 0], registers[1], registers[2], registers[3]
+    if plain and shift < 29 and _fit(x, 29 - shift) and _fit(bias, 30) and _fit(v, 29):
+        unit = int32(1 << shift)
         for n in range(len(v)):
-            target = np.floor((float64(x[n]) * unit[n] + bias[n]) * resistance[n] * 2.0**-15)
-            voltage = int32(target - np.floor((target - v[n]) * decay[n] * 2.0**-15))
+            target = int32(int32(x[n]) * unit + bias[n])
+            voltage = int32(target - _times(int32(target - v[n]), decay[n], 15))
             fired = voltage >= threshold[n]
-            v[n], spikes[n] = int32(0) if fired else voltage, fired
+            v[n], spikes[n] = int32(0) if fired else voltage, float32(fired)
         return 0, 0, 0
     wraps = 0
     for n in range(len(v)):
-        whole = int64(x[n]) * unit[n] + bias[n]
-        product = (int64(int32(whole)) * resistance[n]) >> 15
-        gap = int32(product) - v[n]
-        wanted = int32(product) - ((int64(int32(gap)) * decay[n]) >> 15)
-        wraps += int32(whole) != whole or int32(product) != product or int32(gap) != gap
-        fired = int32(wanted) >= threshold[n]
-        v[n], spikes[n] = int32(0) if fired else int32(wanted), fired
+        current = (int64(x[n]) << shift) + bias[n]
+        target = (int64(int32(current)) * resistance[n]) >> 15
+        gap = int32(target) - v[n]
+        voltage = int32(target - _times(int32(gap), decay[n], 15))
+        wraps += (int32(current) != current) | (int32(target) != target) | (int32(gap) != gap)
+        fired = voltage >= threshold[n]
+        v[n], spikes[n] = int32(0) if fired else voltage, float32(fired)
     return 0, wraps, 0
 
 
@@ -155,3 +184,36 @@ def _store(v: ndarray, grain: int, top: int) -> int:
 def _copy(source: ndarray, target: ndarray) -> None:
     for n in range(len(source)):
         target[n] = source[n]
+
+
+@compiled
+def replay_float(
+    scale: float,
+    grain: float,
+    top: float,
+    subtracts: bool,
+    x: ndarray,
+    offset: ndarray,
+    registers: ndarray,
+    spikes: ndarray,
+    counts: ndarray,
+) -> None:
+    """A plain float32 neuron behind a narrow register, from a fresh state."""
+    steps, images, neurons = spikes.shape
+    decay, drift, threshold, level = registers[0], registers[1], registers[2], registers[3]
+    scale, grain, top, inverse = float32(scale), float32(grain), float32(top), float32(1 / grain)
+    for image in range(images):
+        v = np.zeros(neurons, np.float32)
+        for step in range(steps):
+            sums, fired = x[step % len(x), image % x.shape[1]], spikes[step, image]
+            given = offset[step % len(offset), image % offset.shape[1]]
+            saturations = 0
+            for n in range(neurons):
+                voltage = decay[n] * v[n] + (sums[n] + given[n] * scale) + drift[n]
+                fired[n] = voltage >= level[n]
+                if voltage >= level[n]:
+                    voltage = voltage - threshold[n] if subtracts else float32(0)
+                voltage = np.trunc(voltage * inverse) * grain
+                saturations += abs(voltage) > top
+                v[n] = min(max(voltage, -top), top)
+            counts[0, image] += saturations

@@ -1,12 +1,14 @@
 """The graph leaves that run a cell: a firing layer, and one that the host reads."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from snnaudit.hardware.cell import EVENTS, Cell, Register, map_tensors
+from snnaudit.hardware.cell import EVENTS, Cell, FloatCell, Register, map_tensors
+from snnaudit.hardware.chips.loihi2 import Loihi2Cell
 from snnaudit.hardware.layout import Layout
 from snnaudit.network.neuron import Neuron
 
@@ -52,18 +54,24 @@ class ChipNeuron(Neuron):
         layout = self.layout.following(offset if x is None else x)
         given = (offset.new_zeros(()) if x is None else x, offset, v, i)
         rows = [None if value is None else layout.rows(value) for value in given]
-        kernel = self.cell.kernel_arguments()
-        learning = torch.is_grad_enabled() and any(
-            value is not None and value.requires_grad
-            for value in (*rows, *(kernel[1] if kernel else ()))
-        )
-        fast = kernel is not None and not learning and offset.device.type == "cpu"
-        replay = (self.replay_fast if fast else self.replay)(layout, *rows)  # type: ignore[arg-type]
+        replay = self._form(rows)(layout, *rows)
         spikes, v, i = (None if value is None else layout.restore(value) for value in replay[:3])
         size = self.dynamics.spike_size
         if isinstance(size, Tensor) or size != 1:
             spikes = spikes * size  # type: ignore[operator]
         return ChipFiring(spikes, v, i, *replay.counts)  # type: ignore[arg-type]
+
+    def _form(self, rows: list[Tensor | None]) -> Callable[..., Replay]:
+        given = [value for value in rows if value is not None]
+        registers = self.cell.registers
+        learning = torch.is_grad_enabled() and any(t.requires_grad for t in (*given, *registers))
+        if learning or not registers or given[0].device.type != "cpu":
+            return self.replay
+        if not isinstance(self.cell, FloatCell):
+            return self.replay_whole
+        stateless = len(given) == 2 and not self.keeps_state
+        in_float32 = {self.dtype, *(value.dtype for value in given)} == {torch.float32}
+        return self.replay_float if stateless and in_float32 and self.register else self.replay
 
     def replay(
         self, layout: Layout, x: Tensor, offset: Tensor, v: Tensor | None, i: Tensor | None
@@ -92,32 +100,49 @@ class ChipNeuron(Neuron):
         states = (torch.stack(steps) if steps else None for steps in (membranes, currents))
         return Replay(torch.stack(spikes), next(states), next(states), counts)
 
-    def replay_fast(
+    def replay_whole(
         self, layout: Layout, x: Tensor, offset: Tensor, v: Tensor | None, i: Tensor | None
     ) -> Replay:
-        """The same numbers from a compiled kernel."""
+        """The same numbers from the kernel for Loihi 2 and SpiNNaker."""
         from snnaudit.hardware import kernels
 
-        chip, registers = self.cell.kernel_arguments() or (0, ())
-        if layout not in self._registers:
-            rows = [layout.rows(register.detach())[0, 0] for register in registers]
-            self._registers[layout] = torch.stack(rows).to(torch.int32)
-        shape = (layout.steps, layout.images, layout.neurons)
-        spikes = torch.empty(shape, dtype=self.dtype)
-        states = torch.empty(2 if self.keeps_state else 0, *shape, dtype=torch.float64)
-        counts = torch.zeros(len(EVENTS), layout.images, dtype=torch.int64)
+        registers, spikes, counts = self._arrays(layout, torch.int32)
+        states = torch.empty(2 if self.keeps_state else 0, *spikes.shape, dtype=torch.float64)
         fresh = torch.zeros(1, 1, layout.neurons)
         v, i = ((fresh if state is None else state).to(torch.int32)[0] for state in (v, i))
-        arrays = (x, offset, self._registers[layout], v, i, spikes, states, counts)
         grain, top = (self.register.grain, self.register.top) if self.register else (0, 0)
-        kernels.replay(
-            chip,
+        kernels.replay_whole(
+            isinstance(self.cell, Loihi2Cell),
             self.cell.offset_scale,
             int(grain),
             int(min(top, 2**31)),
-            *(array.detach().numpy() for array in arrays),
+            *(t.detach().numpy() for t in (x, offset, registers, v, i, spikes, states, counts)),
         )
-        return Replay(spikes, *(states if self.keeps_state else (None, None)), counts)  # type: ignore[call-arg]
+        v, i = states if self.keeps_state else (None, None)
+        return Replay(spikes, v, i, counts)
+
+    def replay_float(self, layout: Layout, x: Tensor, offset: Tensor, v: None, i: None) -> Replay:
+        """The same numbers from the kernel for a plain float neuron with a narrow register."""
+        from snnaudit.hardware import kernels
+
+        assert isinstance(self.cell, FloatCell) and self.register
+        registers, spikes, counts = self._arrays(layout, torch.float32)
+        kernels.replay_float(
+            self.cell.offset_scale,
+            self.register.grain,
+            self.register.top,
+            self.cell.dynamics.reset == "subtract",
+            *(t.detach().numpy() for t in (x, offset, registers, spikes, counts)),
+        )
+        return Replay(spikes, None, None, counts)
+
+    def _arrays(self, layout: Layout, dtype: torch.dtype) -> tuple[Tensor, Tensor, Tensor]:
+        """Each neuron's registers, and room for the spikes and the counts."""
+        if layout not in self._registers:
+            rows = [layout.rows(register.detach())[0, 0] for register in self.cell.registers]
+            self._registers[layout] = torch.stack([row.to(dtype) for row in rows])
+        spikes = torch.empty(layout.steps, layout.images, layout.neurons, dtype=self.dtype)
+        return self._registers[layout], spikes, torch.zeros(len(EVENTS), layout.images).long()
 
 
 @dataclass(frozen=True, eq=False)

@@ -58,6 +58,12 @@ class Capacity(Record):
     shares_kernels: bool = True
     """Whether a convolution stores its kernel once, rather than every connection."""
 
+    @model_validator(mode="after")
+    def _is_complete(self) -> "Capacity":
+        if (self.cores is None) != (self.neurons_per_core is None):
+            raise ValueError("give both cores and neurons_per_core, or neither")
+        return self
+
 
 class Profile(Record):
     name: str
@@ -100,7 +106,9 @@ class Profile(Record):
     def stated_evidence(self) -> tuple[Evidence, str]:
         """What a report may claim: no more than the chip's arithmetic has earned."""
         changes = [*filter(None, [str(self.limits)]), *(f"{p} as trained" for p in self.exempt)]
-        if changes and self.chip != "generic":
+        if self.chip == "generic":
+            return "what-if", f"No real chip: the trained neuron, with {', '.join(changes)}."
+        if changes:
             return "what-if", f"{self.title}, changed by {', '.join(changes)}."
         ceiling = _BEST_EVIDENCE[self.chip]
         if _EVIDENCE_ORDER.index(self.evidence) < _EVIDENCE_ORDER.index(ceiling):
@@ -161,6 +169,8 @@ def _read(path: Path, parents_left: int) -> dict[str, Any]:
             f"{path}: a version {version} profile, but this snnaudit reads up to version "
             f"{VERSION}. Upgrade snnaudit."
         )
+    if stray := sorted(values.keys() & Limits.model_fields.keys()):
+        raise SnnauditError(f"{path}: '{stray[0]}' belongs under [limits].")
     if "name" in values:
         raise SnnauditError(f"{path}: a profile is named after its file. Use 'title', not 'name'.")
     if parent is None:

@@ -52,6 +52,15 @@ class Stack(nn.Module):
         return self.head(x.flatten(1)).unflatten(0, (T, -1)).mean(0)
 
 
+class Chain(nn.Module):
+    def __init__(self, *units):
+        super().__init__()
+        self.layers = nn.Sequential(*(part for one in units for part in (one, Lif())))
+
+    def forward(self, x):
+        return self.layers(torch.cat([x] * T)).unflatten(0, (T, -1)).mean((0, 3, 4))[:, :2]
+
+
 NEURONS = {
     "no leak": Dynamics(),
     "halved input": Dynamics(decay=0.5, gain=0.5, threshold=0.4),
@@ -103,3 +112,11 @@ def spikes_of(graph, batch=None):
     with torch.no_grad():
         run(graph, images() if batch is None else batch, observe=keep)
     return {layer: torch.cat(steps) for layer, steps in found.items()}
+
+
+def calibrated_in_the_dark():
+    """Its first layer fires with brightness, so brighter images overfill the second's buffers."""
+    first = nn.Conv2d(3, 8, 1, bias=False)
+    nn.init.constant_(first.weight, 0.5)
+    graph = capture(built(Chain, first, unit(8, 8)), images())
+    return lower(graph, load_profile("spinnaker-calibrated"), calibration=[images(2) * 0.28])

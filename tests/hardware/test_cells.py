@@ -20,7 +20,7 @@ from snnaudit.hardware.layout import Layout
 from snnaudit.hardware.neuron import ChipNeuron
 from snnaudit.hardware.rounding import wrap
 from snnaudit.network import Axis, Dynamics
-from tests.hardware.cells import Trial
+from tests.hardware.cells import IMAGES, LAYOUT, NEURONS, STEPS, Trial
 
 INT32 = st.integers(-(2**31), 2**31 - 1)
 
@@ -69,11 +69,36 @@ def test_fixed_point_products_are_exact_at_any_size(x, y):
 def test_the_kernel_equals_the_torch_form(chip, seed, bits, tame):
     trial = Trial(chip, seed)
     if tame:
-        trial.x, trial.offset = trial.x % 19 - 9, trial.offset[:1, :1] % 999 / 7
+        trial.x[:, 1:] = trial.x[:, 1:] % 1999 - 999
+        trial.offset = trial.offset[:1, :1] % 99_999 / 7
+        # No current, or R = 1: the kernel's short way.
+        cell = trial.cell
+        plain = {"du": exact(4095)} if chip == "loihi2" else {"cm": cell.tau_m}
+        trial.cell = replace(cell, **plain)
     register = bits and Register.of(trial.cell, bits)
-    fast, plain = (trial.replay(form, register=register) for form in ("replay_fast", "replay"))
+    fast, plain = (trial.replay(form, register=register) for form in ("replay_whole", "replay"))
     for ours, reference in zip(fast, plain, strict=True):
         assert torch.equal(ours, reference)
+
+
+@pytest.mark.parametrize("fires", [">", ">="])
+@pytest.mark.parametrize("reset", ["value", "subtract"])
+@pytest.mark.parametrize("bits", [3, 12])
+def test_the_float_kernel_equals_the_torch_form(fires, reset, bits):
+    torch.manual_seed(0)
+    thresholds = torch.randint(1, 30, (NEURONS,)).double()
+    dynamics = Dynamics(decay=0.7, drift=1.0, threshold=thresholds, fires=fires, reset=reset)
+    cell = FloatCell(3.3, dynamics)
+    neuron = ChipNeuron(
+        dynamics, STEPS, False, cell=cell, layout=LAYOUT, register=Register.of(cell, bits)
+    )
+    x = torch.randint(-40, 40, (STEPS, IMAGES, NEURONS)).float()
+    offset = torch.randn(1, IMAGES, NEURONS).clamp(min=0)
+    fast, plain = (
+        form(LAYOUT, x, offset, None, None) for form in (neuron.replay_float, neuron.replay)
+    )
+    assert torch.equal(fast.spikes, plain.spikes)
+    assert torch.equal(fast.counts, plain.counts)
 
 
 def test_channels_last_input_gives_the_same_spikes_in_the_same_memory_order():

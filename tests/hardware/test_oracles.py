@@ -24,7 +24,7 @@ from snnaudit.hardware.oracles.verification import ORACLES, verify
 from snnaudit.hardware.rounding import floor, rint
 from snnaudit.network import Dynamics, capture
 from tests.hardware.cells import Trial
-from tests.hardware.networks import MODELS, graph_of, images, lowered
+from tests.hardware.networks import MODELS, calibrated_in_the_dark, images, lowered
 from tests.network.models import Lif, T, built
 
 LAVA = pytest.param("loihi2", marks=pytest.mark.slow)
@@ -124,8 +124,7 @@ def test_every_kind_of_network_matches(profile, name, oracle_folder):
 
 def test_saturated_buffers_and_blocks_of_neurons_match(oracle_folder, monkeypatch):
     oracle_folder("spinnaker")
-    profile = load_profile("spinnaker-calibrated")
-    replay = lower(graph_of("residual"), profile, calibration=[images(1) * 0 + 0.5])
+    replay = calibrated_in_the_dark()
     whole = assert_verified(replay)
     monkeypatch.setattr(recordings, "MAX_CONNECTIONS", 6000)
     assert assert_verified(replay) == whole

@@ -62,10 +62,9 @@ class Loihi2Cell(Cell):
     def threshold(self) -> Tensor:
         return 64 * self.vth
 
-    def kernel_arguments(self) -> tuple[int, tuple[Tensor, ...]]:
-        from snnaudit.hardware.kernels import LOIHI2
-
-        return LOIHI2, (self.du, self.dv, self.vth)
+    @property
+    def registers(self) -> tuple[Tensor, ...]:
+        return self.du, self.dv, self.vth
 
     def read(self, v: Tensor, i: Tensor) -> Tensor:
         # The fastest leak leaves v/4096 behind, whereas u can forget everything.

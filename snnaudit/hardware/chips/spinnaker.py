@@ -115,10 +115,9 @@ class SpinnakerCell(Cell):
     def threshold(self) -> Tensor:
         return self.v_thresh
 
-    def kernel_arguments(self) -> tuple[int, tuple[Tensor, ...]]:
-        from snnaudit.hardware.kernels import SPINNAKER
-
-        return SPINNAKER, (exact(self.unit), self.resistance, self.decay, self.v_thresh)
+    @property
+    def registers(self) -> tuple[Tensor, ...]:
+        return exact(self.unit).log2(), self.resistance, self.decay, self.v_thresh
 
     def read(self, v: Tensor, i: Tensor) -> Tensor:
         return v / self.unit
