@@ -80,7 +80,9 @@ def test_the_confusion_matrix_says_what_each_group_was_taken_for():
 
 def test_a_set_without_labels_shows_flips_and_no_accuracy():
     page = render_html(audit("four_sets").result)
-    assert "wild 2,400 images, by race float no labels" in text_of(section(page, "datasets"))
+    assert "wild 2,400 images, by race float – not gated no labels" in text_of(
+        section(page, "datasets")
+    )
     wild = text_of(section(page, "conditions").partition("<h3>wild")[2])
     assert "Predictions that hue flips" in wild
     assert "Accuracy" not in wild
