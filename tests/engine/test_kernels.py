@@ -33,24 +33,27 @@ def sides(low, high):
     inputs=st.sampled_from([8, 13, 24, 64]),
     outputs=st.sampled_from([8, 11, 16, 37, 64, 100]),
     geometry=st.tuples(sides(1, 4), sides(1, 3), sides(0, 2)),
+    images=st.integers(1, 4),
     rate=st.sampled_from([0, 0.1, 1]),
     small_cache=st.booleans(),
     channels_last=st.booleans(),
     seed=seeds,
 )
 def test_events_give_the_exact_sums_of_whole_weights(
-    rank, inputs, outputs, geometry, rate, small_cache, channels_last, seed
+    rank, inputs, outputs, geometry, images, rate, small_cache, channels_last, seed
 ):
     torch.manual_seed(seed)
     kernel, stride, padding = (sizes[:rank] for sizes in geometry)
     weight, bias = whole(-254, 254, outputs, inputs, *kernel), whole(-9, 9, outputs)
     synapse = Synapse(weight, bias, stride, padding, (1,) * rank)
-    x = whole(1, 4, 3, inputs, *(5, 7)[:rank])
+    x = whole(1, 4, images, inputs, *(5, 7)[:rank])
     x = in_any_layout(x * (torch.rand_like(x) < rate), channels_last)
     with pytest.MonkeyPatch.context() as patch:
         if small_cache:
             patch.setattr(synapse_kernels, "CACHE_BYTES", 1000)
             patch.setattr(synapse_kernels, "MAX_CELL", 12)
+        # The widest tile is for AVX-512, but must be right on any processor.
+        patch.setattr(synapse_kernels, "TILE_WIDTHS", (8, 16, 32, 64))
         fast = EventSynapse(synapse)
     exact = Synapse(weight.double(), bias.double(), stride, padding)(x.double())
     assert torch.equal(fast(x).double(), exact)

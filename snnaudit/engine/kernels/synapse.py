@@ -2,16 +2,18 @@
 
 import threading
 from dataclasses import replace
-from math import prod
+from math import gcd, prod
 
 import numpy as np
 import torch
+from numba.core.codegen import get_host_cpu_features
 from torch import Tensor
 
 from snnaudit.engine.kernels import events, vectors
 from snnaudit.network import Synapse
 
-TILE_WIDTHS = (8, 16, 32, 64)
+TILE_WIDTHS = (8, 16, 32, 64) if "+avx512f" in get_host_cpu_features() else (8, 16, 32)
+"""Two tiles of sums must fit in the vector registers."""
 CACHE_BYTES = 160 << 10
 """The weights that one pass may touch: they should stay in a core's second-level cache."""
 MAX_CELL = 512
@@ -32,7 +34,7 @@ class EventSynapse:
         self._window = events.Window(*sides, cell)
 
         fitting = [size for size in TILE_WIDTHS if size <= self._outputs]
-        size = min(fitting, key=lambda size: -(-self._outputs // size) * max(size + 8, 40))
+        size = min(fitting, key=lambda size: -(-self._outputs // size) * max(size + 4, 24))
         rows = weight.reshape(*weight.shape[:2], *kernel).permute(3, 2, 1, 0).flatten(0, 2)
         firsts = [min(first, self._outputs - size) for first in range(0, self._outputs, size)]
         self._weights = torch.stack([rows[:, first : first + size] for first in firsts]).numpy()
@@ -52,7 +54,10 @@ class EventSynapse:
         window, rank = self._window, self._rank
         last = x.movedim(-1 - rank, -1)
         leading = last.shape[: last.ndim - 1 - rank]
-        sides = _two_sides(last.shape[len(leading) : -1], 1) if rank else (1, prod(leading))
+        count = prod(leading)
+        sides = (
+            _two_sides(last.shape[len(leading) : -1], 1) if rank else (1, count // gcd(count, 2))
+        )
         pixels = last.contiguous().view(-1, *sides, last.shape[-1]).numpy()
 
         images, height, width, channels = pixels.shape
@@ -60,21 +65,14 @@ class EventSynapse:
         rows = (height + 2 * window.padding_y - window.height) // window.stride_y + 1
         columns = (padded - window.width) // window.stride_x + 1
         band = padded * window.height * channels
-        starts = np.empty((images, rows, band // window.cell + 1), np.int32)
-        places, values = _event_lists(images * rows * band + vectors.SCAN)
-        events.list_events(pixels, window, vectors.SET_BITS, starts, places, values)
+        pairs = (images + 1) // 2
+        starts = np.empty((pairs, rows, band // window.cell + 1), np.int32)
+        lists = _event_lists(pairs * rows * band + vectors.SCAN)
+        events.list_events(pixels, window, vectors.SET_BITS, starts, lists)
 
         out = torch.empty(images, rows, columns, self._outputs)
-        lists = (starts, places, values)
-        events.add_events(
-            self._lanes,
-            window,
-            self._cells_per_pass,
-            *lists,
-            self._weights,
-            self._bias,
-            out.numpy(),
-        )
+        tiles = (self._weights, self._bias, out.numpy())
+        events.add_events(self._lanes, window, self._cells_per_pass, starts, lists, *tiles)
         return out.view(*leading, *(rows, columns)[2 - rank :], -1).movedim(-1, -1 - rank)
 
 
@@ -82,11 +80,13 @@ def _two_sides(sizes: tuple[int, ...], default: int) -> tuple[int, ...]:
     return (default, default, *sizes)[-2:]
 
 
-def _event_lists(capacity: int) -> tuple[np.ndarray, np.ndarray]:
+def _event_lists(capacity: int) -> events.Lists:
     """Room for every input to be an event. Only the pages that are written take memory."""
     if getattr(_scratch, "capacity", 0) < capacity:
         _scratch.capacity = capacity
-        _scratch.lists = np.empty(capacity, np.int32), np.empty(capacity, np.float32)
+        _scratch.lists = tuple(
+            np.empty(capacity, kind) for kind in (np.int32, np.float32, np.float32)
+        )
     return _scratch.lists
 
 

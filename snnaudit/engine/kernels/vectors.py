@@ -72,42 +72,53 @@ def store(typing: Any, vector: Any, array: Any, offset: Any) -> Any:
 
 
 @intrinsic
-def add_scaled(typing: Any, total: Any, factor: Any, array: Any, offset: Any) -> Any:
-    """total + factor · array[offset:]"""
+def add_scaled(typing: Any, total: Any, factor: Any, row: Any) -> Any:
+    """total + factor · row"""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        row = builder.load(_pointer(context, builder, array, *args[2:], total.lanes), align=4)
-        kind = ir.FunctionType(row.type, [row.type] * 3)
-        fused = cgutils.get_or_insert_function(
-            builder.module, kind, f"llvm.fmuladd.v{total.lanes}f32"
+        kind, name = (
+            ir.FunctionType(args[0].type, [args[0].type] * 3),
+            f"llvm.fmuladd.v{row.lanes}f32",
         )
-        return builder.call(fused, [_splat(builder, args[1], total.lanes), row, args[0]])
+        fused = cgutils.get_or_insert_function(builder.module, kind, name)
+        return builder.call(fused, [_splat(builder, args[1], row.lanes), args[2], args[0]])
 
-    return total(total, types.float32, array, types.intp), generate
+    return total(total, types.float32, row), generate
 
 
 @intrinsic
 def append_nonzero(
-    typing: Any, x: Any, offset: Any, first: Any, table: Any, places: Any, values: Any, count: Any
+    typing: Any, x: Any, offsets: Any, first: Any, table: Any, lists: Any, count: Any
 ) -> Any:
-    """Append the non-zero ones of SCAN values, and their places from `first`, without a branch.
+    """Of SCAN values at each of two offsets, append the pairs that are not both zero.
 
-    `table` is SET_BITS. It writes SCAN entries whatever it finds, and returns the new count.
+    `lists` takes their places, counted from `first`, and the two values. `table` is SET_BITS.
+    Having no branch, it writes SCAN entries whatever it finds. Returns the new count.
     """
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        found = builder.load(_pointer(context, builder, x, args[0], args[1], SCAN), align=4)
-        nonzero = builder.fcmp_unordered("!=", found, ir.Constant(found.type, None))
-        mask = builder.zext(builder.bitcast(nonzero, ir.IntType(SCAN)), args[6].type)
-        row = builder.mul(mask, mask.type(SCAN))
-        order = builder.load(_pointer(context, builder, table, args[3], row, SCAN), align=4)
-        packed = ir.Constant(found.type, None)
-        for lane in map(_INT, range(SCAN)):
-            value = builder.extract_element(found, builder.extract_element(order, lane))
-            packed = builder.insert_element(packed, value, lane)
-        numbered = builder.add(order, _splat(builder, args[2], SCAN))
-        builder.store(numbered, _pointer(context, builder, places, args[4], args[6], SCAN), align=4)
-        builder.store(packed, _pointer(context, builder, values, args[5], args[6], SCAN), align=4)
-        return builder.add(args[6], builder.ctpop(mask))
+        def vector_at(kind: Any, array: Any, offset: Any) -> Any:
+            return _pointer(context, builder, kind, array, offset, SCAN)
 
-    return types.intp(x, types.intp, types.int32, table, places, values, types.intp), generate
+        offsets, targets = (cgutils.unpack_tuple(builder, args[n]) for n in (1, 4))
+        pair = [builder.load(vector_at(x, args[0], offset), align=4) for offset in offsets]
+        zeros = ir.Constant(pair[0].type, None)
+        nonzero = builder.or_(*(builder.fcmp_unordered("!=", found, zeros) for found in pair))
+        mask = builder.zext(builder.bitcast(nonzero, ir.IntType(SCAN)), args[5].type)
+        order = builder.load(vector_at(table, args[3], builder.mul(mask, mask.type(SCAN))), align=4)
+        places = builder.add(order, _splat(builder, args[2], SCAN))
+        columns = [places, *(_permuted(builder, found, order) for found in pair)]
+        for kind, target, column in zip(lists, targets, columns, strict=True):
+            builder.store(column, vector_at(kind, target, args[5]), align=4)
+        return builder.add(args[5], builder.ctpop(mask))
+
+    both = types.UniTuple(types.intp, 2)
+    return types.intp(x, both, types.int32, table, lists, types.intp), generate
+
+
+def _permuted(builder: Any, values: Any, order: Any) -> Any:
+    result = ir.Constant(values.type, None)
+    for lane in map(_INT, range(SCAN)):
+        value = builder.extract_element(values, builder.extract_element(order, lane))
+        result = builder.insert_element(result, value, lane)
+    return result
