@@ -39,6 +39,11 @@ class Evaluation:
         return np.equal(self.problems, None)  # type: ignore[call-overload]
 
 
+def task_size(machine: Machine) -> int:
+    """Whole batches, and enough images for the work around them to be cheap."""
+    return machine.batch_size * -(-MIN_TASK_IMAGES // machine.batch_size)
+
+
 def evaluate(
     dataset: Dataset,
     machines: Mapping[str, Machine],
@@ -48,10 +53,10 @@ def evaluate(
 ) -> Evaluation:
     """`conditions` are those that change pixels; a subset reuses the predictions of `original`."""
     first = next(iter(machines.values()))
-    size = first.batch_size * -(-MIN_TASK_IMAGES // first.batch_size)
     found = Evaluation(*np.full((3, len(dataset)), None, dtype=object))
     work = partial(_evaluate_batch, machines=machines, conditions=conditions, spec=spec)
-    for batch, runs in in_parallel(work, read_batches(dataset, spec, size), first.device):
+    batches = read_batches(dataset, spec, task_size(first))
+    for batch, runs in in_parallel(work, batches, first.device):
         rows = batch.rows
         found.hashes[rows], found.problems[rows] = batch.hashes, batch.problems
         found.removed[rows] = batch.removed
