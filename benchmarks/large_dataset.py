@@ -3,6 +3,7 @@
     python benchmarks/large_dataset.py [--images 100000] [--side 224] [--hw spinnaker]
 
 The images are drawn faces, written to a temporary folder (about 8 kB each at 224 px).
+They repeat a few enlarged drawings, so the verdict means nothing.
 """
 
 import argparse
