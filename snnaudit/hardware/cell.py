@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from snnaudit.hardware.rounding import rint, trunc, with_surrogate
-from snnaudit.network.neuron import Dynamics
+from snnaudit.network import Dynamics, Node
 
 EVENTS = ("saturations", "wraps", "overflows")
 """An overflow is a synaptic sum beyond its declared width, which the simulator lets through."""
@@ -119,7 +119,7 @@ class Register:
         return v.clamp(-self.top, self.top), v.abs() > self.top
 
 
-def map_tensors(record: Any, change: Callable[[Tensor], Tensor]) -> Any:
+def map_tensors(record: Any, change: Callable[[Tensor], Tensor | float]) -> Any:
     """A copy of a dataclass with `change` applied to its tensors, nested ones included."""
     if isinstance(record, Tensor):
         return change(record)
@@ -127,3 +127,10 @@ def map_tensors(record: Any, change: Callable[[Tensor], Tensor]) -> Any:
         return record
     values = {field.name: getattr(record, field.name) for field in fields(record)}
     return replace(record, **{name: map_tensors(value, change) for name, value in values.items()})
+
+
+def in_dtype(record: Any, node: Node) -> Any:
+    """A copy whose tensors suit the node: of its type, or plain numbers where they can be."""
+    return map_tensors(
+        record, lambda t: t.to(node.dtype) if t.ndim or t.requires_grad else float(t)
+    )

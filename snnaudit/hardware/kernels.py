@@ -1,10 +1,16 @@
 """Compiled forms of the cells. The cells' own torch steps are the reference."""
 
+from typing import Any
+
+import numba
 import numpy as np
-from numba import float32, int32, int64, njit
 from numpy import ndarray
 
-compiled = njit(cache=True, nogil=True, error_model="numpy")
+compiled = numba.njit(cache=True, nogil=True, error_model="numpy")
+# Numba widens every result to 64 bits; casting back lets eight values share one instruction.
+float32: Any = numba.float32
+int32: Any = numba.int32
+int64: Any = numba.int64
 
 
 @compiled

@@ -162,8 +162,13 @@ def _limit_input(graph: Graph, profile: Profile, normalisation: Normalisation | 
 
 
 def _takes_pixels(node: Node, images: Node) -> bool:
-    is_convolution = isinstance(node.op, Synapse) and node.op.weight.ndim == 4
-    return is_convolution and node.op.groups == 1 and node.args[0] is images  # type: ignore[attr-defined]
+    op = node.op
+    return (
+        isinstance(op, Synapse)
+        and op.weight.ndim == 4
+        and op.groups == 1
+        and node.args[0] is images
+    )
 
 
 def _swapped(node: Node, twins: dict[Node, Node]) -> tuple[tuple[object, ...], dict[str, object]]:

@@ -3,23 +3,23 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache, partial, reduce
 
 import torch
 from torch import Tensor
 
 from snnaudit.errors import SnnauditError
-from snnaudit.hardware.cell import map_tensors
+from snnaudit.hardware.cell import in_dtype
 from snnaudit.hardware.chips import CHIPS, Chip
 from snnaudit.hardware.chips.chip import largest
 from snnaudit.hardware.layers import ChipLayer, round_weights
 from snnaudit.hardware.limits import Normalisation, mismatched, with_limits
-from snnaudit.hardware.placement import Placement, Population, place, synapse_sources
+from snnaudit.hardware.placement import Placement, place, synapse_sources
 from snnaudit.hardware.profile import Profile
-from snnaudit.hardware.stock import differences, in_input_units
+from snnaudit.hardware.stock import Stock
 from snnaudit.hardware.summary import Outline
-from snnaudit.hardware.wiring import total
-from snnaudit.network import BlackBox, Dynamics, Graph, Neuron, Node, Runner, Synapse, find_spikes
+from snnaudit.hardware.wiring import add
+from snnaudit.network import BlackBox, Graph, Neuron, Node, Runner, Synapse, find_spikes
 from snnaudit.schema.deployment import Deployment
 
 
@@ -68,44 +68,35 @@ def lower(
     for number, layer in enumerate(layers):
         layer.lower(chip)
         counters = {event: f"{event} {number}" for event in layer.counts}
-        for event, name in counters.items():
-            graph.outputs[name] = total(layer.counts[event])  # type: ignore[assignment]
+        graph.outputs |= {
+            name: reduce(add, layer.counts[event]) for event, name in counters.items()
+        }
         outline.add(layer, counters)
     return Lowered(graph, profile, tuple(layers), outline)
 
 
 def _layers(graph: Graph, placement: Placement, chip: Chip) -> list[ChipLayer]:
-    """Swap in the stock neurons first, since they decide how many spikes a synapse can get."""
     populations = [p for p in placement.populations if not p.host_reason]
-    stock = [_use_stock_neuron(p, chip, number) for number, p in enumerate(populations)]
-    find_spikes(graph)
-    layers = [
-        ChipLayer(population.nodes, population.sources, dynamics, population.trained, found)
-        for population, (dynamics, found) in zip(populations, stock, strict=True)
+    stocks = [
+        Stock.of(mismatched(p.trained, p.nodes[0], chip.profile, number), chip)
+        for number, p in enumerate(populations)
     ]
+    # The stock neurons come first: they decide how many spikes a synapse can get, and
+    # calibration runs on them.
+    for population, stock in zip(populations, stocks, strict=True):
+        dynamics = replace(stock.dynamics, current_decay=stock.current_decay)
+        for node in population.nodes:
+            assert isinstance(node.op, Neuron)
+            node.op = replace(node.op, dynamics=in_dtype(dynamics, node))
+    find_spikes(graph)
     # In a loop, one synapse has a node for each step.
     readouts: dict[object, list[Node]] = defaultdict(list)
     for node in placement.readouts:
         readouts[node.op, node.shape].append(node)
-    return layers + [
-        ChipLayer(nodes, list(map(synapse_sources, nodes))) for nodes in readouts.values()
+    return [
+        *(ChipLayer(p.nodes, p.sources, s) for p, s in zip(populations, stocks, strict=True)),
+        *(ChipLayer(nodes, list(map(synapse_sources, nodes)), None) for nodes in readouts.values()),
     ]
-
-
-def _use_stock_neuron(
-    population: Population, chip: Chip, number: int
-) -> tuple[Dynamics, list[str]]:
-    wanted = in_input_units(
-        mismatched(population.trained, population.nodes[0], chip.profile, number)
-    )
-    stock = wanted if "neurons" in chip.profile.exempt else chip.stock(wanted)
-    for node in population.nodes:
-        assert isinstance(node.op, Neuron)
-        node.op = replace(node.op, dynamics=map_tensors(stock, lambda t, n=node: t.to(n.dtype)))  # type: ignore[misc]
-    found = differences(wanted, stock)
-    if stock.current_decay is not None and not chip.has_current and chip.shares_values:
-        return replace(stock, current_decay=None), [*found, "gets its current from the host"]
-    return stock, found
 
 
 def _calibrate(

@@ -55,11 +55,12 @@ class ChipNeuron(Neuron):
         given = (offset.new_zeros(()) if x is None else x, offset, v, i)
         rows = [None if value is None else layout.rows(value) for value in given]
         replay = self._form(rows)(layout, *rows)
-        spikes, v, i = (None if value is None else layout.restore(value) for value in replay[:3])
-        size = self.dynamics.spike_size
+        spikes, size = layout.restore(replay.spikes), self.dynamics.spike_size
         if isinstance(size, Tensor) or size != 1:
-            spikes = spikes * size  # type: ignore[operator]
-        return ChipFiring(spikes, v, i, *replay.counts)  # type: ignore[arg-type]
+            spikes = spikes * size
+        v, i = (None if state is None else layout.restore(state) for state in replay[1:3])
+        saturations, wraps, overflows = replay.counts
+        return ChipFiring(spikes, v, i, saturations, wraps, overflows)
 
     def _form(self, rows: list[Tensor | None]) -> Callable[..., Replay]:
         given = [value for value in rows if value is not None]
@@ -157,5 +158,6 @@ class Readout:
 
     def __call__(self, x: Tensor) -> tuple[Tensor | None, ...]:
         firing = self.neuron(x, offset=x.new_zeros(()))
-        value = self.neuron.cell.read(firing.membrane, firing.current)  # type: ignore[arg-type]
+        assert firing.membrane is not None and firing.current is not None
+        value = self.neuron.cell.read(firing.membrane, firing.current)
         return (value / self.scale).to(self.neuron.dtype), *firing[1:]

@@ -1,6 +1,7 @@
 """Decide what runs on the chip, and take each layer's input apart into its sources."""
 
 from dataclasses import dataclass, field, replace
+from functools import reduce
 
 import torch
 from torch import Tensor
@@ -18,7 +19,7 @@ _REARRANGEMENTS = frozenset(
 class Term:
     """One addend of a layer's input: `leaf`, rearranged by each node of `path` in turn."""
 
-    leaf: Node | Tensor
+    leaf: Node
     path: tuple[Node, ...] = ()
 
     def carry(self, value: Node) -> Node:
@@ -28,23 +29,21 @@ class Term:
         return value
 
     def move(self, value: Tensor) -> Tensor:
-        for node in self.path:
-            value = node.op(value, *node.args[1:], **node.kwargs)
-        return value
+        return reduce(_rearranged, self.path, value)
+
+
+def _rearranged(value: Tensor, node: Node) -> Tensor:
+    return node.op(value, *node.args[1:], **node.kwargs)
 
 
 @dataclass
 class Sources:
     """The addends of one Neuron node's input."""
 
-    synapses: list[Term] = field(default_factory=list)
-    shortcuts: list[Term] = field(default_factory=list)
-    constants: list[Term] = field(default_factory=list)
+    on_chip: list[Term] = field(default_factory=list)
+    """Synapses that take spikes, and spikes that are added as they are."""
+    constants: list[Tensor] = field(default_factory=list)
     host: list[Term] = field(default_factory=list)
-
-    @property
-    def on_chip(self) -> list[Term]:
-        return self.synapses + self.shortcuts
 
 
 @dataclass(eq=False)
@@ -74,13 +73,12 @@ def place(graph: Graph, chip: Chip) -> Placement:
     populations = _populations(graph, users)
     trains = _spike_trains(graph)
     owners = _owners(graph, users, populations)
-    wired: set[object] = set()
+    wired: set[Node] = set()
     for population in populations:
         if population.host_reason:
             continue
         # Without a current on the chip, the host keeps it and so needs the whole input.
-        keeps_current = chip.shares_values and not chip.has_current
-        whole = keeps_current and population.trained.current_decay is not None
+        whole = chip.leaves_current_to_host and population.trained.current_decay is not None
         own = {node for node, owner in owners.items() if owner is population}
         population.sources = [
             _sources(node.args[0], own, set() if whole else trains) for node in population.nodes
@@ -88,7 +86,7 @@ def place(graph: Graph, chip: Chip) -> Placement:
         if not chip.shares_values and any(s.host for s in population.sources):
             population.host_reason = "its input is real-valued, and the chip takes only spikes"
         else:
-            wired.update(term.leaf for s in population.sources for term in s.synapses)
+            wired.update(term.leaf for s in population.sources for term in s.on_chip)
 
     if "weights" in chip.profile.exempt:
         for population in populations:
@@ -116,7 +114,7 @@ def _populations(graph: Graph, users: dict[Node, list[Node]]) -> list[Population
         assert isinstance(node.op, Neuron)
         states = [state for state in node.args[1:] if state is not None]
         before = {_firing_behind(state) for state in states}
-        population = of_node.get(before.pop()) if len(before) == 1 else None  # type: ignore[arg-type]
+        population = of_node.get(before.pop() or node) if len(before) == 1 else None
         if population is None or population.trained is not node.op.dynamics:
             population = Population([], node.op.dynamics, host_reason=_misfit(node.op.dynamics))
             if states:
@@ -133,8 +131,11 @@ def _populations(graph: Graph, users: dict[Node, list[Node]]) -> list[Population
 
 
 def _firing_behind(state: object) -> Node | None:
-    is_state = isinstance(state, Node) and state.op in (ops.Pick(1), ops.Pick(2))
-    return state.args[0] if is_state else None  # type: ignore[attr-defined]
+    return (
+        state.args[0]
+        if isinstance(state, Node) and state.op in (ops.Pick(1), ops.Pick(2))
+        else None
+    )
 
 
 def _misfit(trained: Dynamics) -> str | None:
@@ -203,21 +204,23 @@ def _addends(node: Node) -> list[Node | Tensor]:
 def synapse_sources(node: Node) -> Sources:
     assert isinstance(node.op, Synapse)
     if node.op.bias is None:
-        return Sources(synapses=[Term(node)])
+        return Sources([Term(node)])
     by_channel = node.op.bias.view(-1, *[1] * (-1 - node.op.channel_dim))
-    return Sources(synapses=[Term(node)], constants=[Term(by_channel.expand(node.shape))])
+    return Sources([Term(node)], [by_channel.expand(node.shape)])
 
 
-def _sources(node: Node, own: set[Node], trains: set[Node]) -> Sources:
+def _sources(node: Node | Tensor, own: set[Node], trains: set[Node]) -> Sources:
+    if isinstance(node, Tensor):
+        return Sources(constants=[node])
     if node in trains:
-        return Sources(shortcuts=[Term(node)])
+        return Sources([Term(node)])
     if node in own and isinstance(node.op, Synapse) and node.args[0] in trains:
         return synapse_sources(node)
     found = Sources()
+    moves = (node,) if node.name in _REARRANGEMENTS else ()
     for addend in _addends(node) if node in own else ():
-        is_node = isinstance(addend, Node)
-        part = _sources(addend, own, trains) if is_node else Sources(constants=[Term(addend)])  # type: ignore[arg-type]
-        step = (node,) if node.name in _REARRANGEMENTS else ()
-        for kind, terms in vars(part).items():
-            getattr(found, kind).extend(Term(term.leaf, term.path + step) for term in terms)
+        part = _sources(addend, own, trains)
+        found.on_chip += [Term(term.leaf, term.path + moves) for term in part.on_chip]
+        found.constants += [reduce(_rearranged, moves, constant) for constant in part.constants]
+        found.host += [Term(term.leaf, term.path + moves) for term in part.host]
     return found if found.on_chip else Sources(host=[Term(node)])

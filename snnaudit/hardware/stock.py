@@ -1,12 +1,35 @@
 """The trained neuron beside a chip's stock neuron."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from snnaudit.hardware.chips.chip import exact, largest, rescaled
+from snnaudit.hardware.chips.chip import Chip, exact, largest, rescaled
 from snnaudit.network import Dynamics
+from snnaudit.network.neuron import Constant
 
 
-def in_input_units(dynamics: Dynamics) -> Dynamics:
+@dataclass(frozen=True, eq=False)
+class Stock:
+    """The neuron that a chip puts in the place of a trained one."""
+
+    trained: Dynamics
+    dynamics: Dynamics
+    """What the chip computes, in the units of the layer's input."""
+    current_decay: Constant | None
+    """Of the synaptic current, be it on the chip or on the host."""
+    differences: list[str]
+
+    @classmethod
+    def of(cls, trained: Dynamics, chip: Chip) -> "Stock":
+        wanted = _in_input_units(trained)
+        stock = wanted if "neurons" in chip.profile.exempt else chip.stock(wanted)
+        found, decay = _differences(wanted, stock), stock.current_decay
+        if decay is not None and chip.leaves_current_to_host:
+            stock = replace(stock, current_decay=None)
+            found.append("gets its current from the host")
+        return cls(trained, stock, decay, found)
+
+
+def _in_input_units(dynamics: Dynamics) -> Dynamics:
     """The same spikes from a neuron with a gain of 1 that resets to 0."""
     rest = dynamics.reset_value if dynamics.reset == "value" else 0.0
     from_rest = replace(
@@ -20,7 +43,7 @@ def in_input_units(dynamics: Dynamics) -> Dynamics:
     return replace(rescaled(from_rest, 1 / dynamics.gain), gain=1.0)
 
 
-def differences(trained: Dynamics, stock: Dynamics) -> list[str]:
+def _differences(trained: Dynamics, stock: Dynamics) -> list[str]:
     """What the chip's neuron does that the trained one did not; both in input units."""
     leak, chip_leak = (largest(1 - exact(d.decay).max()) for d in (trained, stock))
     several, chip_several = (d.fires == "floor" and d.max_spikes != 1 for d in (trained, stock))

@@ -33,6 +33,8 @@ class Outline:
         self._counters: dict[Row, list[tuple[str, str]]] = defaultdict(list)
         self._footprints: list[Footprint] = []
         self._differences: Counter[str] = Counter()
+        self._coarse = False
+        """Whether the chip itself left some layer less than 8 bits."""
         reasons = {
             row: "no stock synapse multiplies two activations"
             for row in self._rows
@@ -45,20 +47,34 @@ class Outline:
             reasons |= {
                 (p.layer, "neuron"): p.host_reason for p in placement.populations if p.host_reason
             }
-            self._footprints += _pooling_layers(graph) if chip.shares_values else []
+            for node in graph.nodes:
+                if node.name in ops.POOLS:
+                    self._add_pool(node)
         for row, reason in reasons.items():
             self._rows[row] = {"place": "host", "reason": reason}
+
+    def _add_pool(self, node: Node) -> None:
+        place, reason = "host", "its input is real-valued, or its windows differ in size"
+        if node.spikes and "max" not in node.name:
+            place, reason = "chip", "each pooled spike has a synapse of its own"
+        elif node.spikes and node.spikes.peak == 1 and self._chip.shares_values:
+            place, reason = "chip", "the maximum of spikes is an OR, in a layer of its own"
+            if not node.step:
+                self._footprints.append(Footprint(node.layer, Layout.of(node).neurons))
+        elif node.spikes:
+            reason = "the chip cannot take this maximum"
+        self._rows[node.layer, "pool"] = {"place": place, "reason": reason}
 
     def add(self, layer: ChipLayer, counters: Mapping[str, str]) -> None:
         """`counters` names the graph's output for each kind of event."""
         footprint = layer.footprint
         self._footprints.append(footprint)
-        self._differences.update(layer.differences)
-        if layer.trained is None:
+        if layer.stock is None:
             row, remarks = (footprint.layer, "synapse"), ["the host reads its sums"]
         else:
-            row, remarks = (footprint.layer, "neuron"), list(layer.differences)
-            if any(found.host for found in layer.sources):
+            row, remarks = (footprint.layer, "neuron"), list(layer.stock.differences)
+            self._differences.update(remarks)
+            if layer.host_driven:
                 remarks.append("the host writes its input into the bias")
         self._rows[row].setdefault("reason", "; ".join(remarks))
         self._counters[row] += counters.items()
@@ -68,7 +84,9 @@ class Outline:
         ):
             if not projection.shortcut:
                 known = self._rows[name, "synapse"]
-                known["weight_levels"] = min(levels, known.get("weight_levels", levels))
+                most = 2 ** (self._chip.profile.limits.weight_bits or 32) - 1
+                known["weight_levels"] = min(levels, known.get("weight_levels", most))
+                self._coarse |= levels < 255
 
     def deployment(
         self,
@@ -78,24 +96,25 @@ class Outline:
         images: int,
     ) -> Deployment:
         profile = self._chip.profile
-        counted = dict(operations)
-        layers = []
         # Where one name covers work in both places, the host gets its operations.
-        for (name, kind), known in sorted(
-            self._rows.items(), key=lambda r: r[1]["place"] == "chip"
-        ):
+        workers = sorted(
+            (row for row in self._rows if row[1] in ("synapse", "product")),
+            key=lambda row: self._rows[row]["place"] == "host",
+        )
+        work_of = {row: operations.get(name) for name, row in {r[0]: r for r in workers}.items()}
+        layers = []
+        for (name, kind), known in self._rows.items():
             events: Counter[str] = Counter()
             for event, output in self._counters.get((name, kind), ()):
                 events[event] += round(totals.get(output, 0))
-            work = None if kind == "neuron" else counted.pop(name, None)
-            layers.append(LayerPlacement(layer=name, kind=kind, operations=work, **known, **events))  # type: ignore[arg-type]
-        order = list(self._rows)
-        layers.sort(key=lambda layer: order.index((layer.layer, layer.kind)))
+            row = {"layer": name or "model", "kind": kind, "operations": work_of.get((name, kind))}
+            layers.append(LayerPlacement.model_validate(row | known | events))
         work = sum(layer.operations or 0 for layer in layers)
         on_chip = sum(layer.operations or 0 for layer in layers if layer.place == "chip")
         fits, fit_detail = self._chip.fit(self._footprints)
         evidence, detail = profile.stated_evidence
-        levels = [layer.weight_levels for layer in layers if layer.weight_levels]
+        # SpiNNaker's advice is about its default scaling, so it must be the scaling that hurts.
+        advises = profile.chip != "spinnaker" or (self._coarse and not profile.needs_calibration)
         return Deployment(
             hardware=profile.name,
             dataset=dataset,
@@ -109,7 +128,7 @@ class Outline:
             chip_share=on_chip / work if work and not self._unreached else None,
             layers=tuple(layers),
             notes=tuple(self._notes(layers, images)),
-            advice=profile.advice if levels and not profile.needs_calibration else None,
+            advice=profile.advice if advises else None,
         )
 
     def _notes(self, layers: list[LayerPlacement], images: int) -> list[str]:
@@ -146,18 +165,10 @@ def _layers(count: int) -> str:
 def _row(node: Node) -> Row | None:
     if isinstance(node.op, Neuron | Synapse):
         return node.layer, "neuron" if isinstance(node.op, Neuron) else "synapse"
+    if node.name in ops.POOLS:
+        return node.layer, "pool"
     multiplies = (
         node.name == "mul"
         and len([s for s in node.inputs if s.spikes and s.op is not torch.ge]) == 2
     )
     return (node.layer, "product") if has_operations(node) or multiplies else None
-
-
-def _pooling_layers(graph: Graph) -> list[Footprint]:
-    """The maximum of binary spikes is an OR, which takes a layer of neurons."""
-    pools = [node for node in graph.nodes if node.name in ops.POOLS and "max" in node.name]
-    return [
-        Footprint(node.layer, Layout.of(node).neurons)
-        for node in pools
-        if node.spikes and node.spikes.peak == 1 and not node.step
-    ]

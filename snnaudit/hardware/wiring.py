@@ -2,9 +2,10 @@
 
 import math
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,7 +13,7 @@ from torch import Tensor
 from snnaudit.hardware.chips.chip import Mapped, Projection
 from snnaudit.hardware.placement import Sources, Term
 from snnaudit.hardware.rounding import rint
-from snnaudit.network import Axis, Node, Spikes, Synapse, ops, sum_by_image
+from snnaudit.network import Axis, Node, Synapse, ops, sum_by_image
 
 EXACT_IN_FLOAT32 = 2**24
 INHIBITORY = " (inhibitory)"
@@ -70,14 +71,13 @@ class Wiring:
             uses: Counter[Hashable] = Counter()
             for term in found.on_chip:
                 leaf = term.leaf
-                assert isinstance(leaf, Node)
-                synapse = leaf.op if term in found.synapses else None
+                synapse = leaf.op if isinstance(leaf.op, Synapse) else None
                 source = leaf.args[0] if synapse else leaf
                 kind = (synapse, source.spikes)
                 uses[kind] += 1
                 number = numbers.setdefault((kind, uses[kind]), len(numbers))
                 if number == len(self.projections):
-                    self.projections.append(_projection(synapse, source))  # type: ignore[arg-type]
+                    self.projections.append(_projection(synapse, source))
                     self.layers.append(leaf.layer)
                 self.wires[-1].append(Wire(number, source, term))
 
@@ -90,7 +90,6 @@ class Wiring:
 
         def weighted(wire: Wire) -> Node:
             leaf, projection = wire.term.leaf, self.projections[wire.projection]
-            assert isinstance(leaf, Node)
             counts = _counts(wire.source, narrow)
             weight = weights[wire.projection].to(counts.dtype)
             if projection.shortcut:
@@ -149,22 +148,29 @@ def _projection(synapse: Synapse | None, source: Node) -> Projection:
 def _counts(source: Node, narrow: bool) -> Node:
     spikes = source.spikes
     assert spikes is not None
-    whole = Spikes(1.0, spikes.peak, spikes.lines)
-    if not narrow and source.dtype != torch.float64:
-        source = replace(source, op=ops.Cast(torch.float64), args=(source,), kwargs={})
-        source.dtype = torch.float64
-    if spikes.unit != 1:
-        source = replace(like(source, SpikeCount(spikes.unit), source), spikes=whole)
-    return source
+    source = source if narrow else cast(source, torch.float64)
+    if spikes.unit == 1:
+        return source
+    return replace(like(source, SpikeCount(spikes.unit), source), spikes=replace(spikes, unit=1.0))
 
 
-def like(model: Node, op: object, *args: object, **kwargs: object) -> Node:
+def like(model: Node, op: Callable[..., Any], *args: object, **kwargs: object) -> Node:
     """A new node with the layer, shape and axes of `model`."""
-    return replace(model, op=op, args=args, kwargs=kwargs, spikes=None)  # type: ignore[arg-type]
+    return replace(model, op=op, args=args, kwargs=kwargs, spikes=None)
+
+
+def cast(node: Node, dtype: torch.dtype | None) -> Node:
+    if dtype is None or dtype == node.dtype:
+        return node
+    return replace(like(node, ops.Cast(dtype), node), dtype=dtype, spikes=node.spikes)
+
+
+def add(first: Node, second: Node) -> Node:
+    return like(first, torch.add, first, second)
 
 
 def total(nodes: Sequence[Node]) -> Node | None:
-    return reduce(lambda a, b: like(a, torch.add, a, b), nodes) if nodes else None
+    return reduce(add, nodes) if nodes else None
 
 
 def count(node: Node, index: int) -> Node:

@@ -9,7 +9,7 @@ Evidence = Literal["exact", "documented", "approximate", "what-if"]
 
 class LayerPlacement(Record):
     layer: str
-    kind: Literal["synapse", "neuron", "product"]
+    kind: Literal["synapse", "neuron", "product", "pool"]
     place: Literal["chip", "host"]
     reason: str = ""
     """Why it stays on the host, or how the chip's form differs from the trained one."""

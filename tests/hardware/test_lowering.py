@@ -90,7 +90,7 @@ def test_every_profile_takes_every_architecture(baseline):
     model = zoo.build(baseline, BASELINES[baseline].small.settings, task)
     batch = torch.randn(4, 3, 16, 16)
     for norm in model.modules():
-        norm.momentum = None
+        norm.momentum = 1.0
     with torch.no_grad():
         model.train()(batch)
     graph = capture(model.eval(), batch)
@@ -145,7 +145,7 @@ def test_the_table_says_what_stays_on_the_host_and_why():
     on_host = {key: row.reason for key, row in table.items() if row.place == "host"}
     assert on_host == {
         ("embed", "synapse"): "its input is real-valued",
-        ("", "product"): "no stock synapse multiplies two activations",
+        ("model", "product"): "no stock synapse multiplies two activations",
         ("head", "synapse"): "its input is a count that the host makes, not spikes in time",
     }
     assert "the host writes its input" in table["lifs.4", "neuron"].reason
@@ -154,6 +154,8 @@ def test_the_table_says_what_stays_on_the_host_and_why():
     table = rows(lowered("residual", "loihi2"))
     assert table["carried.0", "synapse"].reason == "the host reads its sums"
     assert table["project.0", "synapse"].reason == ""
+    pools = [rows(lowered("loop", chip))["model", "pool"].place for chip in ("loihi2", "speck")]
+    assert pools == ["chip", "host"]
     assert rows(lowered("membrane readout", "loihi2"))["cell3", "neuron"].place == "host"
 
 
@@ -198,8 +200,9 @@ def test_calibration_buys_weight_levels_and_counts_what_saturates():
     )
     levels = [rows(replay)["second.1", "synapse"].weight_levels for replay in (default, calibrated)]
     assert levels[1] > 3 * levels[0]
-    assert "spinnaker-calibrated" in deployed(default).advice
-    assert deployed(calibrated).advice is None
+    wide = capture(built(Chain, unit(3, 64), unit(64, 4)), images())
+    assert "spinnaker-calibrated" in deployed(lower(wide, default.profile)).advice
+    assert deployed(default).advice is deployed(calibrated).advice is None
     assert rows(calibrated)["lif2", "neuron"].saturations == 0
 
     assert rows(calibrated_in_the_dark())["layers.3", "neuron"].saturations > 100

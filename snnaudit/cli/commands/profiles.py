@@ -32,12 +32,13 @@ def command(
     if as_json:
         typer.echo(json.dumps(described[0] if name else described, indent=2))
         return
+    rows: list[tuple[str, ...]]
     if name:
         rows = [(key, line) for key, value in described[0].items() for line in _lines(value)]
     else:
         rows = [
             (p["name"], p["evidence"], f"{p['title']}. {p['evidence_detail']}") for p in described
-        ]  # type: ignore[misc]
+        ]
     table = Table.grid(padding=(0, 2))
     table.add_column(style="bold", no_wrap=True)
     table.add_column(overflow="fold")

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -56,11 +56,11 @@ class Demand:
 
     dynamics: Dynamics
     """The stock neuron, with a gain of 1 and a reset to 0."""
-    gain: float
-    """The trained neuron's largest gain."""
     projections: Sequence[Projection]
-    largest_bias: float
-    host_driven: bool
+    gain: float = 1.0
+    """The trained neuron's largest gain."""
+    largest_bias: float = 0.0
+    host_driven: bool = False
     observed: tuple[float, float] | None = None
     """The largest excitatory and inhibitory sums on the calibration images."""
 
@@ -107,6 +107,10 @@ class Chip:
     shares_values: ClassVar[bool] = True
     """Whether the host can set each neuron's bias and read its state at every step."""
 
+    @property
+    def leaves_current_to_host(self) -> bool:
+        return self.shares_values and not self.has_current
+
     def stock(self, trained: Dynamics) -> Dynamics:
         """The chip's nearest neuron, in real numbers."""
         raise NotImplementedError
@@ -146,10 +150,15 @@ def exact(value: Constant) -> Tensor:
     return torch.as_tensor(value, dtype=torch.float64)
 
 
-def one_spike(trained: Dynamics, **changes: object) -> Dynamics:
+def one_spike(trained: Dynamics, **changes: Any) -> Dynamics:
     """The plain neuron that most chips have: at most one spike a step, and a reset at once."""
-    plain = {"max_spikes": None, "reset_timing": "now", "resets_early": False, "floor": None}
-    return replace(trained, **{**plain, "initial": 0.0, **changes})  # type: ignore[arg-type]
+    plain: dict[str, Any] = {
+        "max_spikes": None,
+        "reset_timing": "now",
+        "resets_early": False,
+        "floor": None,
+    }
+    return replace(trained, **{**plain, "initial": 0.0, **changes})
 
 
 def rescaled(dynamics: Dynamics, factor: Constant) -> Dynamics:

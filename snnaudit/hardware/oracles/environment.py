@@ -44,7 +44,14 @@ def install(chip: str, python: str | None = None) -> Path:
         return folder
     python = _python_3_10(python) if chip == "loihi2" else python or sys.executable
     call([python, "-m", "venv", folder], f"Making {folder}")
-    pip = [python_in(folder), "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
+    pip: list[str | Path] = [
+        python_in(folder),
+        "-m",
+        "pip",
+        "install",
+        "--quiet",
+        "--disable-pip-version-check",
+    ]
     call([*pip, *REQUIREMENTS[chip]], f"Installing the oracle for {chip}")
     (folder / _READY).touch()
     return folder

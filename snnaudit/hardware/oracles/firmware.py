@@ -45,10 +45,8 @@ class Firmware:
         spikes, state = np.empty(recording.bias.shape, bool), np.empty_like(recording.bias)
         for start in range(0, neurons, NEURONS_AT_ONCE):
             part = slice(start, start + NEURONS_AT_ONCE)
-            parameters = (
-                register[part].numpy() for register in (cell.tau_m, cell.cm, cell.v_thresh)
-            )
-            core = Core(self.path, *parameters, shifts=cell.shifts)
+            tau_m, cm, v_thresh = (r[part].numpy() for r in (cell.tau_m, cell.cm, cell.v_thresh))
+            core = Core(self.path, tau_m, cm, v_thresh, cell.shifts)
             for image, step in np.ndindex(images, steps):
                 now = (image, step, part)
                 core.neurons[:, V] *= step > 0
@@ -100,7 +98,7 @@ class Core:
         self._fired, self._buffers = self._words(count // 32 + 1), self._words(count)
         everyone = self._words(count)
         everyone.view(np.uint16)[:count] = np.arange(count)
-        globals_by_offset = {
+        globals_by_offset: dict[int, np.ndarray | int] = {
             4: self._table(*(self._words(count) for _ in range(3))),
             8: self._table(everyone, everyone, everyone),
             12: self._words(8),

@@ -1,7 +1,9 @@
 """A layer on the chip as an oracle takes it: lists of connections, and what the replay did."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from operator import itemgetter
 
 import numpy as np
 import torch
@@ -57,14 +59,14 @@ def record(
     for block in torch.arange(layout.neurons).split(MAX_CONNECTIONS // max(fan_in, 1)):
         part = slice(int(block[0]), int(block[-1]) + 1)
         yield Recording(
-            cell=map_tensors(cell, lambda register, part=part: register[part]),  # type: ignore[misc]
+            cell=map_tensors(cell, itemgetter(part)),
             connections=[
                 connections(layer.nodes[0], wire, projections[n], weights[n], block)
                 for n, wire in wires.items()
             ],
             inputs=[values[f"input {number}"] for number in wires],
             bias=values["bias"][..., part],
-            is_readout=layer.trained is None,
+            is_readout=layer.stock is None,
             replayed=Trace(values["spikes"][..., part], values["state"][..., part]),
         )
 
@@ -74,11 +76,10 @@ def connections(
 ) -> csr_matrix:
     """Spell out every connection, so that the oracle does not rest on torch's convolution."""
     leaf = wire.term.leaf
-    assert isinstance(leaf, Node)
     layout = Layout.of(wire.source)
     numbers = torch.arange(layout.neurons, dtype=torch.int32)
     numbers = layout.restore(numbers.expand(layout.steps, layout.images, -1))
-    places = wire.term.move(torch.arange(np.prod(leaf.shape)).view(leaf.shape))
+    places = wire.term.move(torch.arange(math.prod(leaf.shape)).view(leaf.shape))
     places = Layout.of(node).rows(places)[0, 0, neurons]
     if projection.shortcut:
         sources, weights = numbers.flatten()[places, None], weight.expand(len(places), 1)
@@ -140,7 +141,8 @@ def _observe(
 
 def _probes(layer: ChipLayer) -> dict[str, Node]:
     """What goes into each of the layer's nodes and what comes out, as whole numbers."""
-    cell, probes = layer.mapped.cell, {}
+    cell = layer.mapped.cell
+    probes: dict[str, Node] = {}
     for number, (node, wires) in enumerate(zip(layer.nodes, layer.wiring.wires, strict=True)):
         neuron = node.op.neuron if isinstance(node.op, Readout) else node.op
         assert isinstance(neuron, ChipNeuron)
@@ -154,7 +156,7 @@ def _probes(layer: ChipLayer) -> dict[str, Node]:
 
         found = {
             "spikes": like(node, torch.ne, spikes, 0),
-            "state": like(node, cell.read, v, i) if layer.trained is None else v,
+            "state": like(node, cell.read, v, i) if layer.stock is None else v,
             "bias": like(node, loaded, offset),
         }
         for wire in wires:

@@ -86,7 +86,7 @@ def verify(
                 counts.update(
                     updates=wrong.size, spikes=int(theirs.spikes.sum()), mismatches=int(wrong.sum())
                 )
-            name, readout = layer.nodes[0].layer, layer.trained is None
+            name, readout = layer.nodes[0].layer, layer.stock is None
             compared.append(LayerComparison(layer=name, readout=readout, **counts))
             advance(1)
     return Verification(
