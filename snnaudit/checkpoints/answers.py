@@ -78,7 +78,8 @@ class Answers:
         given = flatten(card or {})
         checked = flatten(self._validated(given).model_dump()) | {"positive": given.get("positive")}
         for name in given.keys() - {"version"}:
-            self._set(name, checked[name], "given", self.card_name)
+            # Reports show this, so it names no folder.
+            self._set(name, checked[name], "given", Path(self.card_name).name)
 
     def __getitem__(self, name: str) -> Any:
         """The value so far, or None."""

@@ -27,28 +27,24 @@ def print_inspection(found: Inspection) -> None:
     }
     _section(found.file, [(name, str(fact)) for name, fact in facts.items() if fact])
     layers = [(layer.name, " × ".join(map(str, layer.shape))) for layer in found.layers]
-    _section(f"\nLayers ({len(layers)})", _shortened(layers))
-    neurons = []
-    for (kind, constants), run in groupby(found.neurons, lambda n: (n.kind or "", n.constants)):
-        names = [neuron.name for neuron in run]
-        neurons.append(
-            (
-                ", ".join(names) if len(names) < 4 else f"{names[0]} and {len(names) - 1} more",
-                kind,
-                constants,
-            )
-        )
-    _section(f"\nNeurons ({len(found.neurons)})", _shortened(neurons))
+    _section(f"Layers ({len(layers)})", _shortened(layers))
+    alike = groupby(found.neurons, lambda one: (one.kind or one.framework or "", one.constants))
+    neurons = [(_listed([one.name for one in run]), *shared) for shared, run in alike]
+    _section(f"Neurons ({len(found.neurons)})", _shortened(neurons))
     settings = [
         (s.name, "" if s.value is None else spelled(s.value), s.origin, s.detail)
         for s in found.settings
     ]
-    _section("\nSettings", settings)
+    _section("Settings", settings)
     if found.obstacle:
-        print_renderable(Text("\n" + one_line(f"{found.file}: {found.obstacle}")))
+        print_renderable(Text(one_line(f"{found.file}: {found.obstacle}")))
     if found.next_step:
-        step = Text.assemble("\n", ("Next: ", "bold"), one_line(found.next_step))
+        step = Text.assemble(("Next: ", "bold"), one_line(found.next_step))
         print_renderable(step, soft_wrap=True)
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(names) if len(names) < 4 else f"{names[0]} and {len(names) - 1} more"
 
 
 def _shortened(rows: Sequence[tuple[str, ...]]) -> Sequence[tuple[str, ...]]:
@@ -65,7 +61,6 @@ def _section(title: str, rows: Sequence[tuple[str, ...]]) -> None:
         table.add_column(overflow="fold")
     for row in rows:
         table.add_row(*(Text(one_line(cell), _ORIGIN_STYLES.get(cell, "")) for cell in row))
-    print_renderable(
-        Text("\n" * title.startswith("\n") + one_line(title.lstrip("\n")), "bold"), soft_wrap=True
-    )
+    print_renderable(Text(one_line(title), "bold"), soft_wrap=True)
     print_renderable(table)
+    print_renderable("")
