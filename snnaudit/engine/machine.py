@@ -13,7 +13,7 @@ from snnaudit.engine.workers import CPU
 from snnaudit.network import Graph, Runner, capture, scores_after
 from snnaudit.network.tracing import record
 
-MAX_BATCH = 32
+MAX_BATCH = 64
 BATCH_VALUES = 1 << 20
 """The largest activation of a batch should stay in a processor's cache."""
 MAX_EARLY_ANSWERS = 32

@@ -51,25 +51,25 @@ def test_events_give_the_exact_sums_of_whole_weights(
     with pytest.MonkeyPatch.context() as patch:
         if small_cache:
             patch.setattr(synapse_kernels, "CACHE_BYTES", 1000)
-            patch.setattr(synapse_kernels, "MAX_CELL", 12)
         # The widest tile is for AVX-512, but must be right on any processor.
         patch.setattr(synapse_kernels, "TILE_WIDTHS", (8, 16, 32, 64))
-        fast = EventSynapse(synapse)
+        fast = EventSynapse(synapse, x.shape)
     exact = Synapse(weight.double(), bias.double(), stride, padding)(x.double())
     assert torch.equal(fast(x).double(), exact)
 
 
 def test_an_images_sums_do_not_depend_on_its_neighbours():
     torch.manual_seed(0)
-    fast = EventSynapse(Synapse(torch.randn(40, 24, 3, 3), None, (1, 1), (1, 1)))
+    synapse = Synapse(torch.randn(40, 24, 3, 3), None, (1, 1), (1, 1))
     x = (torch.rand(5, 24, 6, 6) < 0.2).float()
-    assert torch.equal(fast(x)[3], fast(x[3:4])[0])
+    together, alone = (EventSynapse(synapse, part.shape)(part) for part in (x, x[3:4]))
+    assert torch.equal(together[3], alone[0])
 
 
 def test_a_linear_layer_takes_any_leading_axes():
     torch.manual_seed(0)
     synapse, x = Synapse(whole(-5, 5, 9, 16)), whole(0, 1, 2, 16, 3, 4).permute(3, 0, 2, 1)
-    assert torch.equal(EventSynapse(synapse)(x), synapse(x))
+    assert torch.equal(EventSynapse(synapse, x.shape)(x), synapse(x))
 
 
 NEURONS = {

@@ -26,7 +26,7 @@ def choose_kernels(graph: Graph) -> None:
         if type(op) is Synapse:
             sparse = source.spikes is not None and source.spikes.lines <= MAX_SUMMED_LINES
             if sparse and EventSynapse.takes(op):
-                node.op = event_driven(op)
+                node.op = event_driven(op, source.shape)
             elif op.weight.ndim == len(source.shape) == 4:
                 node.op = dense(op)
         elif type(op) is Neuron and FastNeuron.takes(op) and all(s is None for s in node.args[1:]):

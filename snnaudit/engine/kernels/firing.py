@@ -1,6 +1,6 @@
 """All steps of a neuron layer in one pass over memory, with the very roundings of `Dynamics`."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,22 +15,6 @@ from snnaudit.network import Firing, Neuron
 
 BLOCK = 1024
 """Neurons whose state stays in the first-level cache through all steps."""
-
-
-class Constants(NamedTuple):
-    """Each is one float32, or an array with a value for every neuron of a step."""
-
-    decay: Any
-    gain: Any
-    drift: Any
-    level: Any
-    """A single spike fires at v ≥ level; several are counted in v / level."""
-    keep: Any
-    drop: Any
-    rest: Any
-    """A reset by s spikes is v ← keep·v − s·drop + rest."""
-    size: Any
-    initial: Any
 
 
 class FastNeuron:
@@ -54,7 +38,7 @@ class FastNeuron:
         steps = self._neuron.steps
         by_step = x.unflatten(0, (1 if self._constant_input else steps, -1))
         drive, order = in_memory_order(by_step, kept=1)
-        spikes = torch.empty(steps, *drive.shape[1:])
+        spikes = torch.empty(steps, *drive.shape[1:], dtype=torch.float32)
         if (key := tuple(order)) not in self._arguments:
             self._arguments[key] = self._prepare(by_step[:1].shape, order)
         fire(
@@ -71,27 +55,22 @@ class FastNeuron:
 
         d = self._neuron.dynamics
         level = laid_out(d.threshold)
-        constants = Constants(
-            *map(laid_out, (d.decay, d.gain, d.drift)),
-            level=np.nextafter(level, np.float32(np.inf)) if d.fires == ">" else level,
-            keep=laid_out(d.reset != "value"),
-            drop=level if d.reset == "subtract" else laid_out(0),
-            rest=laid_out(d.reset_value if d.reset == "value" else 0),
-            size=laid_out(d.spike_size),
-            initial=laid_out(d.initial),
+        charging = tuple(map(laid_out, (d.initial, d.decay, d.gain, d.drift)))
+        firing = (
+            np.nextafter(level, np.float32(np.inf)) if d.fires == ">" else level,
+            laid_out(d.spike_size),
+        )
+        resetting = (
+            laid_out(d.reset != "value"),
+            level if d.reset == "subtract" else laid_out(0),
+            laid_out(d.reset_value if d.reset == "value" else 0),
         )
         several = d.fires in ("floor", "round")
         most = laid_out(np.inf if d.max_spikes is None else d.max_spikes) if several else None
         # Resetting before the leak gives the same spikes as resetting at once.
         late = d.reset_timing == "after_input"
-        return (
-            constants,
-            laid_out(d.current_decay),
-            laid_out(d.floor),
-            most,
-            d.fires == "round",
-            late,
-        )
+        optional = (laid_out(d.current_decay), laid_out(d.floor), most)
+        return (*charging, *firing, *resetting), *optional, d.fires == "round", late
 
 
 def at(constant: Any, neuron: int) -> Any:
@@ -109,31 +88,36 @@ def _at(constant, neuron):  # type: ignore[no-untyped-def]
 def fire(
     drive: ndarray,
     spikes: ndarray,
-    c: Constants,
+    constants: tuple[Any, ...],
     current_decay: Any,
     floor: Any,
     most: Any,
     rounds: bool,
     late: bool,
 ) -> None:
-    """An argument that is None is compiled away."""
+    """Each constant is a float32, or one for every neuron. One that is None is compiled away.
+
+    A spike fires at v ≥ level; with `most`, they are counted in v / level. A reset by s spikes is
+    v ← keep·v − s·drop + rest.
+    """
+    initial, decay, gain, drift, levels, size, keeps, drops, rests = constants
     steps, neurons = spikes.shape
     membranes, currents = np.empty(BLOCK, np.float32), np.empty(BLOCK, np.float32)
     zero = float32(0)
     for start in range(0, neurons, BLOCK):
         first, count = uintp(start), uintp(min(BLOCK, neurons - start))
         for k in range(count):
-            membranes[k], currents[k] = at(c.initial, first + k), zero
+            membranes[k], currents[k] = at(initial, first + k), zero
         for step in range(steps):
             inputs, outputs = drive[step % len(drive)], spikes[step]
             for k in range(count):
                 n = first + k
                 x, before = inputs[n], membranes[k]
-                level, keep = at(c.level, n), at(c.keep, n)
-                drop, rest = at(c.drop, n), at(c.rest, n)
+                level, keep = at(levels, n), at(keeps, n)
+                drop, rest = at(drops, n), at(rests, n)
                 if current_decay is not None:
                     x = currents[k] = at(current_decay, n) * currents[k] + x
-                v = at(c.decay, n) * before + at(c.gain, n) * x + at(c.drift, n)
+                v = at(decay, n) * before + at(gain, n) * x + at(drift, n)
                 if most is None:
                     reset = keep * v - drop + rest
                     v = reset if late & (before >= level) else v
@@ -145,4 +129,4 @@ def fire(
                     v = keep * v - fired * drop + rest if fired > zero else v
                 if floor is not None:
                     v = max(v, at(floor, n))
-                membranes[k], outputs[n] = v, fired * at(c.size, n)
+                membranes[k], outputs[n] = v, fired * at(size, n)

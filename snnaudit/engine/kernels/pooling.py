@@ -34,7 +34,7 @@ class FastPool:
 
     def __call__(self, x: Tensor) -> Tensor:
         images, channels, rows, columns = self.shape
-        out = torch.empty(images, rows, columns, channels)
+        out = torch.empty(images, rows, columns, channels, dtype=torch.float32)
         pixels = x.permute(0, 2, 3, 1).contiguous().numpy()
         pool(pixels, self.kernel, self.stride, self.padding, np.float32(self.divisor), out.numpy())
         return out.permute(0, 3, 1, 2)
