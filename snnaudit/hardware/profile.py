@@ -1,9 +1,9 @@
 """Profiles: a chip's arithmetic, its capacity, and what-if limits, read from TOML."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, StrictInt, model_validator
+from pydantic import BeforeValidator, Field, StrictInt, model_validator
 
 from snnaudit.errors import SnnauditError
 from snnaudit.files import read_toml, validate
@@ -14,6 +14,7 @@ VERSION = 1
 MAX_PARENTS = 16
 
 Part = Literal["weights", "neurons"]
+AnyCase = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
 
 _EVIDENCE_ORDER = ("exact", "documented", "approximate", "what-if")
 _BEST_EVIDENCE = {
@@ -31,7 +32,7 @@ class Limits(Record):
     weight_bits: StrictInt | None = Field(None, ge=2, le=16)
     state_bits: StrictInt | None = Field(None, ge=2, le=24)
     input_bits: StrictInt | None = Field(None, ge=1, le=8)
-    input_coding: Literal["rate", "regular"] | None = None
+    input_coding: Annotated[Literal["rate", "regular"] | None, AnyCase] = None
     spike_bits: StrictInt | None = Field(None, ge=1, le=16)
     timesteps: StrictInt | None = Field(None, ge=1)
     spike_loss: float | None = Field(None, ge=0, lt=1, strict=True)
@@ -68,15 +69,15 @@ class Capacity(Record):
 class Profile(Record):
     name: str
     title: str
-    chip: Literal["loihi2", "spinnaker", "spinnaker2", "speck", "generic"]
-    weight_scaling: Literal["default", "calibrated"] = "default"
-    evidence: Evidence = "what-if"
+    chip: Annotated[Literal["loihi2", "spinnaker", "spinnaker2", "speck", "generic"], AnyCase]
+    weight_scaling: Annotated[Literal["default", "calibrated"], AnyCase] = "default"
+    evidence: Annotated[Evidence, AnyCase] = "what-if"
     evidence_detail: str = "No chip is claimed to compute this way."
     sources: tuple[str, ...] = ()
     advice: str | None = None
     capacity: Capacity = Capacity()
     limits: Limits = Limits()
-    exempt: tuple[Part, ...] = ()
+    exempt: tuple[Annotated[Part, AnyCase], ...] = ()
     """Parts that stay as they were trained."""
     seed: StrictInt = Field(0, ge=0, lt=2**31)
 
@@ -84,6 +85,8 @@ class Profile(Record):
     def _is_coherent(self) -> "Profile":
         if self.needs_calibration and self.chip != "spinnaker":
             raise ValueError("only the chip 'spinnaker' has a calibrated weight_scaling")
+        if self.chip == "speck" and self.capacity != Capacity():
+            raise ValueError("the chip 'speck' has its own nine cores, and takes no [capacity]")
         rounds_weights = "weights" not in self.exempt
         if self.chip == "generic" and rounds_weights and self.limits.weight_bits is None:
             raise ValueError("the chip 'generic' needs weight_bits under [limits]")

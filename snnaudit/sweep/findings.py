@@ -1,30 +1,31 @@
 """A sweep in plain sentences. They hold users' names, so escape them."""
 
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 
 from snnaudit.fairness.prose import listed
 from snnaudit.hardware import Profile
-from snnaudit.report.wording import change, with_bounds
-from snnaudit.schema.measures import Estimate
-from snnaudit.schema.result import Result
+from snnaudit.report.wording import change, with_bounds, words
+from snnaudit.schema.measures import METRIC_NAMES, Estimate
+from snnaudit.schema.result import Check, Result
 from snnaudit.sweep.records import Curve, Setting
 
 _VERBS = {"fail": "fails", "inconclusive": "is inconclusive"}
 
 
 def conclusions(
-    result: Result, profile: Profile, unlimited: Setting, curves: Sequence[Curve]
+    result: Result,
+    profile: Profile,
+    unlimited: Setting,
+    curves: Sequence[Curve],
+    gated: Sequence[tuple[str, str]],
 ) -> Iterator[str]:
     if unlimited.verdict != "pass":
         yield f"No setting passes, since in float the model {_why_not(result, unlimited)}"
-        return
     for curve in curves:
-        blocked = next((s for s in curve.settings if s.verdict != "pass"), None)
-        if curve.cheapest is None:
-            found = f"No value of {curve.limit} is safe on {profile.name}."
-        else:
-            found = f"The cheapest setting that passes is {curve.limit} = {curve.cheapest}."
-        yield f"{found} At {blocked.name}, it {_why_not(result, blocked)}" if blocked else found
+        tell = _cheapest if unlimited.verdict == "pass" else _affordable
+        yield from tell(result, curve)
+        yield from _widened(curve, gated)
     if any(curve.cheapest is not None for curve in curves):
         conditions = listed(dict.fromkeys(run.condition for run in result.runs))
         yield (
@@ -33,9 +34,50 @@ def conclusions(
         )
 
 
-def _why_not(result: Result, setting: Setting) -> str:
+def _cheapest(result: Result, curve: Curve) -> Iterator[str]:
+    blocked = next((s for s in curve.settings if s.verdict != "pass"), None)
+    if curve.cheapest is None:
+        found = f"Even the dearest {curve.limit} does not pass."
+    else:
+        found = f"The cheapest setting that passes is {curve.limit} = {curve.cheapest}."
+    yield f"{found} At {blocked.name}, it {_why_not(result, blocked)}" if blocked else found
+
+
+def _affordable(result: Result, curve: Curve) -> Iterator[str]:
+    """What can still be said of a model that does not pass in float."""
+
+    def is_affordable(setting: Setting) -> bool:
+        costs = [check for check in _own_checks(result, setting) if check.kind == "chip_cost"]
+        return {check.outcome for check in costs} == {"pass"}
+
+    if kept := list(takewhile(is_affordable, curve.settings)):
+        yield f"The accuracy lost is within the policy as far as {curve.limit} = {kept[-1].name}."
+
+
+def _widened(curve: Curve, gated: Sequence[tuple[str, str]]) -> Iterator[str]:
+    for dataset, attribute in gated:
+        for metric, name in METRIC_NAMES.items():
+            values = [
+                setting.name
+                for setting in curve.settings
+                if (effect := setting.runs[dataset].effect("hardware"))
+                and (found := effect.attributes[attribute].gap_changes.get(metric))
+                and found.direction == "widened"
+            ]
+            if values and metric != "statistical_parity":
+                yield (
+                    f"On {dataset}, the {name} gap by {words(attribute)} is wider than in float "
+                    f"at {curve.limit} = {listed(values)}."
+                )
+
+
+def _own_checks(result: Result, setting: Setting) -> list[Check]:
     hardware = next(iter(setting.runs.values())).hardware
-    own = [check for check in result.checks if check.run.hardware == hardware]
+    return [check for check in result.checks if check.run.hardware == hardware]
+
+
+def _why_not(result: Result, setting: Setting) -> str:
+    own = _own_checks(result, setting)
     blocking = [check for check in own if check.outcome == setting.verdict]
     blocking = blocking or [check for check in own if check.outcome == "inconclusive"]
     detail = f": {blocking[0].title}. {blocking[0].detail}" if blocking else "."
@@ -57,10 +99,12 @@ def attribution(parts: Sequence[Setting], gated: Sequence[tuple[str, str]]) -> I
             else:
                 found = f"no loss of accuracy{where} shows, at {overall} points"
             if (by_group.uneven.low or 0) > 0:
-                whom = f"{by_group.uneven.lowest} fares worse than {by_group.uneven.highest}"
+                whom = (
+                    f"the {by_group.uneven.lowest} group fares worse than {by_group.uneven.highest}"
+                )
             else:
-                whom = f"no difference by {attribute} shows"
-            yield f"With only its {part.name}, {found}; {whom}."
+                whom = f"no difference by {words(attribute)} shows"
+            yield f"With {part.name} alone, {found}; {whom}."
 
 
 def shows_loss(accuracy_change: Estimate) -> bool:

@@ -105,6 +105,10 @@ def _changes(sweep: Sweep, dataset: str, attribute: str) -> dict[str, list[Estim
     return changes
 
 
+def _part_names(sweep: Sweep) -> list[str]:
+    return [*(part.name for part in sweep.parts), "all together"]
+
+
 def _costs(sweep: Sweep, dataset: str, attribute: str) -> Markup:
     changes = _changes(sweep, dataset, attribute)
     heat = plots.excess(-(e.value or 0) for row in changes.values() for e in row)
@@ -114,7 +118,7 @@ def _costs(sweep: Sweep, dataset: str, attribute: str) -> Markup:
             [
                 plots.Cell(
                     wording.change(e.value),
-                    heat(-(e.value or 0) * shows_loss(e)),
+                    heat(-(e.value or 0)) if shows_loss(e) else None,
                     wording.bounds(e, wording.change),
                 )
                 for e in row
@@ -122,9 +126,8 @@ def _costs(sweep: Sweep, dataset: str, attribute: str) -> Markup:
         )
         for group, row in changes.items()
     ]
-    columns = [*(f"{part.name} alone" for part in sweep.parts), f"all of {sweep.hardware}"]
     title = f"Change in accuracy from float on {dataset}, in points; shaded where a loss shows"
-    return plots.heat_map(title, attribute, columns, rows)
+    return plots.heat_map(title, attribute, _part_names(sweep), rows)
 
 
 def render_terminal(sweep: Sweep) -> RenderableType:
@@ -137,7 +140,13 @@ def render_terminal(sweep: Sweep) -> RenderableType:
     blocks += [
         Text("In percent and points, with 95% intervals. ✓ pass, ✗ fail, ? inconclusive", "dim")
     ]
-    blocks += ["", _text(f"What {sweep.hardware} costs", "bold"), *map(_text, sweep.attribution)]
+    for dataset, attribute in sweep.gated:
+        title = f"What each part of {sweep.hardware} costs alone: {dataset}, by {attribute}"
+        blocks += ["", _text(title, "bold"), _cost_table(sweep, dataset, attribute)]
+    blocks += [
+        Text("Change in accuracy from float, in points. * The interval shows a loss.", "dim")
+    ]
+    blocks += ["", *map(_text, sweep.attribution)]
     blocks += ["", *(_text(sentence, "bold") for sentence in sweep.conclusions)]
     return Constrain(Group(*blocks), WIDTH)
 
@@ -156,6 +165,15 @@ def _table(settings: Sequence[Setting], dataset: str, attribute: str) -> Table:
             for e in figures(setting, dataset, attribute)
         )
         table.add_row(symbol, _text(setting.name), *cells)
+    return table
+
+
+def _cost_table(sweep: Sweep, dataset: str, attribute: str) -> Table:
+    table = Table("", box=box.SIMPLE_HEAD, show_edge=False)
+    for name in _part_names(sweep):
+        table.add_column(name, justify="right", overflow="fold")
+    for group, row in _changes(sweep, dataset, attribute).items():
+        table.add_row(_text(group), *("*" * shows_loss(e) + wording.change(e.value) for e in row))
     return table
 
 

@@ -17,8 +17,6 @@ from snnaudit.schema.result import Result
 from snnaudit.sweep import findings, pages, variants
 from snnaudit.sweep.records import Curve, Setting, Sweep
 
-_SHOWN_WARNINGS = ("synthetic", "sample", "legal", "ungated")
-
 
 def sweep(
     model: Any,
@@ -42,11 +40,12 @@ def sweep(
     }
     parts = variants.one_at_a_time(profile)
     varied = [variant for row in along.values() for variant in row]
+    others = [*varied, *parts.values()]
     if not isinstance(policy, Policy):
         policy = load_policy(None if policy is None else Path(policy))
     result = audit(
         model,
-        hardware=[profile, *varied, *parts.values()],
+        hardware=[profile, *others],
         conditions=conditions or [ORIGINAL],
         policy=variants.extended(policy, profile, varied),
         progress=progress,
@@ -68,9 +67,15 @@ def sweep(
     unlimited = _setting(result, FLOAT, FLOAT)
     outcome = Sweep(
         hardware=profile.name,
-        conclusions=tuple(findings.conclusions(result, profile, unlimited, curves)),
+        conclusions=tuple(findings.conclusions(result, profile, unlimited, curves, gated)),
         attribution=tuple(findings.attribution(alone, gated)),
-        warnings=tuple(w.text for w in result.findings.warnings if w.kind in _SHOWN_WARNINGS),
+        warnings=tuple(
+            dict.fromkeys(
+                warning.text
+                for warning in result.findings.warnings
+                if not any(variant.name in warning.text for variant in others)
+            )
+        ),
         gated=tuple(gated),
         unlimited=unlimited,
         profile=_setting(result, profile.name, profile.name),

@@ -52,6 +52,11 @@ def test_a_profile_cannot_claim_evidence_that_it_lacks(written, text):
     assert load_profile(written(text)).stated_evidence[0] == "what-if"
 
 
+def test_words_are_read_in_any_letter_case(written):
+    profile = load_profile(written('extends = "Loihi2"\n[limits]\ninput_coding = "Rate"'))
+    assert profile.limits.input_coding == "rate"
+
+
 def test_a_what_if_does_not_inherit_a_description_of_other_limits(written):
     profile = load_profile(written('extends = "edge-4bit"\n[limits]\nweight_bits = 6'))
     assert "weight_bits = 6" in profile.stated_evidence[1]
@@ -74,6 +79,7 @@ def test_a_what_if_does_not_inherit_a_description_of_other_limits(written):
         ('extends = "loihi2"\n[limits]\nspike_loss = 5', "limits.spike_loss"),
         ('extends = "loihi2"\nweight_scaling = "calibrated"', "only the chip 'spinnaker'"),
         ('extends = "loihi2"\nname = "other"', "named after its file"),
+        ('extends = "speck"\n[capacity]\nsynapses = 9', "takes no"),
         ('chip = "generic"', "needs weight_bits"),
         ('chip = "loihi2"\n[capacity]\ncores = 4', "neurons_per_core"),
         ("", "'chip' is missing"),

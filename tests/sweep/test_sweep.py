@@ -93,3 +93,4 @@ def test_no_setting_passes_a_model_that_fails_in_float():
     assert found.curves[0].cheapest is None
     assert [setting.verdict for setting in found.curves[0].settings] == ["fail", "fail"]
     assert found.conclusions[0].startswith("No setting passes, since in float the model fails")
+    assert "as far as weight_bits = 8." in found.conclusions[1]

@@ -25,6 +25,7 @@ def command(
     allow_code: options.AllowCode = False,
     split: options.Split = None,
     target: options.Target = None,
+    attributes: options.Attributes = None,
     calibration_data: options.CalibrationData = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     install: Annotated[
@@ -72,6 +73,7 @@ def command(
         split=split,
         limit=limit,
         target=target,
+        attributes=attributes or (),
         progress=progress,
     )
     spec = loaded.card.input

@@ -128,7 +128,8 @@ class Chip:
         fits = cores <= (room.cores or cores) and synapses <= (room.synapses or synapses)
         on_cores = f" on {cores:,} of {room.cores:,} cores" if room.cores else ""
         of_synapses = f" of {room.synapses:,}" if room.synapses else ""
-        return fits, f"{neurons:,} neurons{on_cores}, and {synapses:,}{of_synapses} synapses."
+        used = f"{neurons:,} neurons{on_cores}, and {synapses:,}{of_synapses} synapses."
+        return fits, used if room.cores or room.synapses else f"{used} The profile sets no limit."
 
 
 def largest(*values: Constant | None) -> float:
