@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Self
 
 import pandas as pd
@@ -11,7 +12,12 @@ from snnaudit.datasets.stores import Store
 
 TRAIN, HELD_OUT = "train", "held-out"
 PART_NAMES = (HELD_OUT, "test", "val", TRAIN)
-_SYNONYMS = {"validation": "val", "valid": "val", "training": TRAIN, "held_out": HELD_OUT}
+_SYNONYMS = {
+    **dict.fromkeys(("held_out", "heldout", "hold-out", "holdout"), HELD_OUT),
+    **dict.fromkeys(("validation", "valid"), "val"),
+    "testing": "test",
+    "training": TRAIN,
+}
 
 
 def part_name(text: str) -> str:
@@ -34,8 +40,8 @@ class Catalog:
     """What a model learns from this set, unless told otherwise."""
     gated: tuple[str, ...] = ()
     identity: str | None = None
-    held_out: str | None = None
-    """The name of the official held-out part, if there is one."""
+    official_part: str | None = None
+    """The held-out part that the publisher names, even if this copy lacks it or the other."""
     synthetic: bool = False
     notes: tuple[str, ...] = ()
 
@@ -59,7 +65,13 @@ class Catalog:
         )
         return cls(table=unique, notes=(*notes, note), **fields)
 
-    @property
+    @cached_property
     def parts(self) -> list[str]:
         names = self.table["split"].dropna().unique() if "split" in self.table else ()
         return list(dict.fromkeys(map(part_name, names)))
+
+    @property
+    def held_out(self) -> str | None:
+        """The part to audit: the publisher's, or the one that a user set beside `train`."""
+        found = (name for name in PART_NAMES if name in self.parts and name != TRAIN)
+        return self.official_part or (next(found, None) if TRAIN in self.parts else None)

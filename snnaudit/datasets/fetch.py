@@ -22,7 +22,7 @@ def fetch_fairface(*, with_training_part: bool = False) -> Path:
         from huggingface_hub import snapshot_download
     except ImportError as error:
         raise SnnauditError(
-            "Downloading needs huggingface_hub. Run: pip install 'snnaudit[fetch]'"
+            "Downloading needs huggingface_hub. Run: pip install huggingface_hub"
         ) from error
     folder = registry.home() / "downloads" / "fairface"
     patterns = ["0.25/validation-*.parquet", *["0.25/train-*.parquet"] * with_training_part]

@@ -22,6 +22,11 @@ RESERVED = (
 class Unsuitable(SnnauditError):
     """A sound data set that does not suit this model."""
 
+    def __init__(self, name: str, reason: str, details: str = "") -> None:
+        """`reason` may reach a report. `details` may quote the user's cells, so they never do."""
+        super().__init__(f"{name}: {reason} {details}".rstrip())
+        self.reason = reason
+
 
 @dataclass(frozen=True)
 class Columns:
@@ -93,13 +98,19 @@ def _values(catalog: Catalog, column: str) -> tuple[str, ...]:
 
 
 def _labels(catalog: Catalog, target: str, classes: Sequence[str]) -> pd.Series:
-    if unknown := strangers(catalog.table[target], classes):
-        raise Unsuitable(
-            f"{catalog.name}: '{target}' has the labels {listing(unknown)}, which are not among "
-            f"the card's classes ({listing(classes)}). Labels are matched by name: spell the "
-            "card's classes as the data does, in the order of the model's outputs."
-        )
-    return respell(catalog.table[target], classes)
+    labels = respell(catalog.table[target], classes)
+    if not (unknown := strangers(catalog.table[target], classes)):
+        return labels
+    reason = f"'{target}' has labels that are not among the card's classes ({listing(classes)})."
+    # A table with every class is meant for this model, so a slip must not get it skipped.
+    if not catalog.is_known and labels.nunique() == len(classes):
+        raise SnnauditError(f"{catalog.name}: {reason} Correct or empty these: {listing(unknown)}.")
+    raise Unsuitable(
+        catalog.name,
+        reason,
+        f"It has {listing(unknown)}. Labels are matched by name: spell the card's classes as the "
+        "data does, in the order of the model's outputs.",
+    )
 
 
 def _groups(catalog: Catalog, attribute: str) -> tuple[str, ...]:

@@ -37,12 +37,12 @@ def holds_images(path: Path) -> bool:
 
 
 def read_shards(paths: Sequence[Path]) -> tuple[pd.DataFrame, Shards]:
-    """Return the labels, with `split` taken from names such as validation-00000-of-00001."""
+    """The labels, with `split` taken from names such as test-00000-of-00001 or test/0000."""
     places: dict[str, tuple[Path, int]] = {}
     tables = []
     for path in paths:
         table = _labels(path)
-        part = path.stem.partition("-")[0]
+        part = path.parent.name if path.stem.isdigit() else path.stem.partition("-")[0]
         first = sum(name.startswith(f"{part}/") for name in places) + 1
         names = [f"{part}/row-{first + row}.jpg" for row in range(len(table))]
         places.update((name, (path, row)) for row, name in enumerate(names))

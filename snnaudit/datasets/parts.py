@@ -43,7 +43,10 @@ def _cut(catalog: Catalog, whole: Dataset, split: str) -> Dataset:
     if name == HELD_OUT and catalog.held_out:
         name = catalog.held_out
     if name in parts:
-        return whole.take(_rows_of(catalog, name)).described(split=name)
+        part = whole.take(_rows_of(catalog, name)).described(split=name)
+        stray = catalog.table["split"].isna().sum()
+        note = f"Images of {catalog.name} left out because they are in no part: {stray:,}."
+        return part.noting(note) if stray else part
     can_cut = not (catalog.held_out or TRAIN in parts)
     if can_cut and name in (TRAIN, HELD_OUT):
         rest, held = hold_out(whole, HELD_OUT_SHARE, seed=HELD_OUT_SEED)

@@ -1,7 +1,6 @@
 """Which images an audit uses."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from snnaudit.datasets import layouts, registry
@@ -9,16 +8,21 @@ from snnaudit.datasets.catalog import HELD_OUT, TRAIN, Catalog
 from snnaudit.datasets.dataset import Dataset
 from snnaudit.datasets.labels import Columns, Unsuitable, to_dataset
 from snnaudit.datasets.layouts import sketch
-from snnaudit.datasets.parts import ALL, take_part
+from snnaudit.datasets.parts import take_part
 from snnaudit.datasets.sources import Source, how_to_get, open_source
 from snnaudit.datasets.spelling import key, listing, strangers
 from snnaudit.datasets.splits import sample
+from snnaudit.datasets.unseen import (
+    default_split,
+    leave_out_seen,
+    require_training_copy,
+    same_set,
+    trained_on,
+)
 from snnaudit.errors import SnnauditError
 from snnaudit.progress import SILENT, Progress
 from snnaudit.schema.card import Card
 from snnaudit.schema.data import SkippedDataset
-
-ALIASES = {"utkface": ("utk",), "demogpairs": ("demog",), "rfw": ("rfw", "racialfaces")}
 
 
 def select_for_audit(
@@ -26,6 +30,7 @@ def select_for_audit(
     *,
     card: Card,
     trained_by_us: bool = False,
+    training_hashes: Collection[str] | None = None,
     split: str | None = None,
     limit: int | None = None,
     target: str | None = None,
@@ -36,10 +41,14 @@ def select_for_audit(
     """Open `sources`; with none, the sets that the card names and the registered ones that suit.
 
     `trained_by_us` says that `snnaudit train` wrote the card, so what it held out is known.
+    The files with `training_hashes`, and the people in them, are left out before `limit` draws.
     """
     named = Columns(target, tuple(attributes), identity)
     candidates, skipped = (sources, []) if sources else _candidates(card)
-    opened = [open_source(source, named, card) for source in dict.fromkeys(candidates)]
+    opened = [
+        open_source(source, named, card, by_name=not sources)
+        for source in dict.fromkeys(candidates)
+    ]
     datasets: list[Dataset] = []
     for catalog, columns in opened:
         if catalog.is_known and any(not other.is_known for other, _ in opened):
@@ -47,13 +56,18 @@ def select_for_audit(
         try:
             whole = _labelled(catalog, columns, card, need_target=not sources)
         except Unsuitable as error:
-            if sources or _trained_on(card, catalog):
+            if sources or trained_on(card, catalog):
                 raise
-            reason = str(error).removeprefix(f"{catalog.name}: ")
-            skipped.append(SkippedDataset(name=catalog.name, reason=reason))
+            skipped.append(SkippedDataset(name=catalog.name, reason=error.reason))
             continue
-        part = take_part(catalog, whole, split or _default_split(catalog, card, trained_by_us))
-        if len(part) == len(whole) and TRAIN in catalog.parts:
+        name = split or default_split(catalog, card, trained_by_us)
+        part = take_part(catalog, whole, name)
+        # `train` cannot reach sketch's held-out faces, so they need not be drawn and hashed.
+        if training_hashes and not (catalog.synthetic and name == HELD_OUT):
+            if not split and name == HELD_OUT and not (catalog.held_out or catalog.identity):
+                require_training_copy(part, training_hashes)
+            part = leave_out_seen(part, training_hashes)
+        elif len(part) == len(whole) and TRAIN in catalog.parts:
             part = part.noting(f"The audited images of {catalog.name} include its training part.")
         datasets.append(_named_apart(sample(part, limit), datasets))
     if not datasets:
@@ -68,7 +82,7 @@ def _candidates(card: Card) -> tuple[Sequence[Source], list[SkippedDataset]]:
     sources = [name for name in card.trained_on or () if sketch.is_sketch(name)][:1]
     skipped = []
     for name in card.trained_on or ():
-        name = next((n for n in (*registered, *layouts.KNOWN) if _same_set(name, n)), name)
+        name = next((n for n in (*registered, *layouts.KNOWN) if same_set(name, n)), name)
         if name in registered:
             sources.append(name)
         elif not sketch.is_sketch(name):
@@ -79,58 +93,22 @@ def _candidates(card: Card) -> tuple[Sequence[Source], list[SkippedDataset]]:
 def _labelled(catalog: Catalog, columns: Columns, card: Card, *, need_target: bool) -> Dataset:
     if not columns.attributes and not catalog.gated:
         raise Unsuitable(
-            f"{catalog.name}: name the column of groups to compare with --attribute. "
-            f"It has {listing(catalog.table.columns.drop('image'), 20)}."
+            catalog.name,
+            "name the column of groups to compare with --attribute.",
+            f"It has {listing(catalog.table.columns.drop('image'), 20)}.",
         )
     if columns.target or key(card.target) in catalog.table:
         columns = replace(columns, target=columns.target or card.target)
         return to_dataset(catalog, columns, card.classes)
-    lack = f"{catalog.name}: has no '{card.target}' labels"
+    lack = f"has no '{card.target}' labels"
     for name, column in catalog.table.drop(columns="image").items():
         if column.nunique() > 1 and not strangers(column, card.classes):
-            raise Unsuitable(f"{lack}, but '{name}' holds the card's classes. Pass --target {name}")
+            advice = f"but '{name}' holds the card's classes. Pass --target {name}"
+            raise Unsuitable(catalog.name, f"{lack}, {advice}")
     if need_target:
-        raise Unsuitable(f"{lack}. To see how its predictions flip, pass --data {catalog.name}")
+        advice = f"To see how its predictions flip, pass --data {catalog.name}"
+        raise Unsuitable(catalog.name, f"{lack}. {advice}")
     return to_dataset(catalog, columns, card.classes)
-
-
-def _default_split(catalog: Catalog, card: Card, trained_by_us: bool) -> str:
-    if catalog.held_out:
-        return HELD_OUT
-    seen = _trained_on(card, catalog)
-    if not catalog.is_known and (trained_by_us or not seen):
-        return ALL  # the images that our own checkpoint saw are then left out by their hashes
-    if seen and trained_by_us:
-        return HELD_OUT
-    if card.trained_on is not None and not seen:
-        return ALL
-    choices = "list the held-out images with --split FILE, or audit every image with --split all."
-    if seen:
-        raise SnnauditError(
-            f"{catalog.name}: the card says that the model was trained on this set, which has no "
-            f"official split. Either {choices}"
-        )
-    raise SnnauditError(
-        f"{catalog.name}: this set has no official split, so the model may have seen any of it. "
-        f"Name the model's training sets in the card (trained_on = [...]), {choices}"
-    )
-
-
-def _trained_on(card: Card, catalog: Catalog) -> bool:
-    """Errs towards yes: "UTK-Face (aligned)" names utkface."""
-    names = card.trained_on or ()
-    if catalog.is_known:
-        aliases = ALIASES.get(catalog.name, (catalog.name,))
-        return any(alias in _letters(name) for name in names for alias in aliases)
-    return any(_same_set(name, catalog.name) for name in names)
-
-
-def _same_set(first: str, second: str) -> bool:
-    return _letters(first) == _letters(second)
-
-
-def _letters(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.casefold())
 
 
 def _named_apart(dataset: Dataset, others: Sequence[Dataset]) -> Dataset:

@@ -9,6 +9,7 @@ from snnaudit.datasets import layouts, registry
 from snnaudit.datasets.catalog import Catalog
 from snnaudit.datasets.labels import Columns, to_dataset
 from snnaudit.datasets.layouts import folders, sketch
+from snnaudit.datasets.spelling import key
 from snnaudit.errors import SnnauditError
 from snnaudit.schema.card import Card
 
@@ -16,10 +17,20 @@ Source = str | os.PathLike[str]
 
 
 def open_source(
-    source: Source, columns: Columns, card: Card | None = None, *, labelled: bool = True
+    source: Source,
+    columns: Columns,
+    card: Card | None = None,
+    *,
+    labelled: bool = True,
+    by_name: bool = False,
 ) -> tuple[Catalog, Columns]:
-    """Index a source. Columns that are not named take the values saved with a registered set."""
+    """Index a source. Columns that are not named take the values saved with a registered set.
+
+    `by_name` says that `source` is a registered name, whatever files lie in the working folder.
+    """
     text = os.fspath(source)
+    path = Path(os.path.expanduser(text))  # noqa: PTH111 (these two never raise, unlike Path's)
+    exists = bool(text) and not by_name and os.path.exists(path)  # noqa: PTH110
     if sketch.is_sketch(text):
         return sketch.catalog(text), columns
     if entry := registry.look_up(text):
@@ -29,9 +40,17 @@ def open_source(
                 f"Run: snnaudit data add {text} PATH (or: snnaudit data remove {text})"
             )
         catalog = layouts.recognise(Path(entry.path))
-        catalog = catalog if catalog.is_known else replace(catalog, name=text.casefold())
-        columns = columns.over(Columns(entry.target, entry.attributes, entry.identity))
-    elif text and (path := Path(text).expanduser()).exists():
+        if not catalog.is_known:
+            if exists and not Path(entry.path).resolve().is_relative_to(path.resolve()):
+                raise SnnauditError(
+                    f"{text}: names both {path.absolute()} and the set registered at "
+                    f"{entry.path}. Pass the full path of the one that you mean."
+                )
+            catalog = replace(catalog, name=text.casefold())
+        # The saved target may be another model's.
+        target = None if card and key(card.target) in catalog.table else entry.target
+        columns = columns.over(Columns(target, entry.attributes, entry.identity))
+    elif exists:
         catalog = layouts.recognise(path, labelled=labelled)
     elif text.casefold() in layouts.KNOWN:
         raise SnnauditError(f"{text}: not registered. {how_to_get(text.casefold())}")
@@ -54,7 +73,8 @@ def how_to_get(name: str) -> str:
 
 def register(path: Path, name: str | None, columns: Columns) -> tuple[Catalog, str | None]:
     """Remember a set under `name`, or under its own. Also return the path that this replaces."""
-    path = Path(os.path.abspath(path))  # noqa: PTH100 (links stay: label files lie beside them)
+    # Links are not followed, because label files lie beside them.
+    path = Path(os.path.abspath(os.path.expanduser(path)))  # noqa: PTH100, PTH111
     catalog, _ = open_source(path, columns)
     name = (name or catalog.name).casefold()
     # Cards name the sets that a model has seen, so a known set must not go by another name.
@@ -76,6 +96,5 @@ def register(path: Path, name: str | None, columns: Columns) -> tuple[Catalog, s
     )
     before = registry.look_up(name)
     registry.save(name, entry)
-    return replace(
-        catalog, name=name
-    ), before.path if before and before.path != entry.path else None
+    replaced = before.path if before and before.path != entry.path else None
+    return replace(catalog, name=name), replaced

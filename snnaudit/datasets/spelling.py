@@ -7,8 +7,10 @@ from collections.abc import Iterable
 import pandas as pd
 
 IMAGE_SUFFIXES = (
-    *(".jpg", ".jpeg", ".jfif", ".png", ".webp", ".avif"),
-    *(".bmp", ".gif", ".tif", ".tiff", ".ppm", ".pgm"),
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".avif"),
+    *(".bmp", ".gif", ".tif", ".tiff", ".ppm", ".pgm", ".pnm"),
+    # Not decoded, but listed so that they are counted as unreadable.
+    *(".heic", ".heif", ".jxl", ".jp2", ".dng", ".cr2", ".cr3", ".nef", ".arw"),
 )
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null")
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
@@ -54,10 +56,8 @@ def tidy_cells(column: pd.Series) -> pd.Series:
     cells = column.astype("string").str.strip()
     cells = cells.mask(cells.str.lower().isin(MISSING))
     if cells.str.fullmatch(_BAND).any():
-        return cells.map({value: _band(value) for value in cells.dropna().unique()}).astype(
-            "string"
-        )
-    return cells
+        cells = cells.map({value: _band(value) for value in cells.dropna().unique()})
+    return cells.astype("string")
 
 
 def is_image(cell: str) -> bool:

@@ -17,7 +17,10 @@ Contents = Iterator[tuple[int, bytes | None]]
 """Each requested position once, in any order, with its bytes: None if the file is missing, and
 empty if it cannot be read."""
 
-_LITTER = re.compile(r"(^|/)(\.|__MACOSX/)")
+REMOVALS = "-removals.csv"
+"""Ends the name of the file that `data clean` writes beside its list."""
+
+_LITTER = re.compile(r"(^|/)(\.|__MACOSX/|predictions\.parquet$)")
 _NOT_UTF8 = re.compile("[\udc80-\udcff]")
 
 
@@ -65,13 +68,15 @@ class Tree(Store):
 
     @cached_property
     def files(self) -> Collection[str]:
-        """Every file's path, sorted, without hidden files."""
+        """Every file's path, sorted, without hidden files and the tables that snnaudit wrote."""
         names: list[str] = []
         for name in self._walk():
             if len(names) == MAX_FILES:
                 raise SnnauditError(f"{self.path}: over {MAX_FILES:,} files, the limit for a set.")
             names.append(name)
-        return dict.fromkeys(sorted(name for name in names if not _LITTER.search(name)))
+        stems = [name.removesuffix(REMOVALS) for name in names if name.endswith(REMOVALS)]
+        ours = {stem + end for stem in stems for end in (".csv", REMOVALS)}
+        return dict.fromkeys(sorted(n for n in names if n not in ours and not _LITTER.search(n)))
 
     @cached_property
     def images(self) -> list[str]:

@@ -13,6 +13,7 @@ from snnaudit.datasets.dataset import Dataset
 from snnaudit.datasets.labels import Columns, to_dataset
 from snnaudit.datasets.parts import ALL, take_part
 from snnaudit.datasets.sources import Source, open_source
+from snnaudit.datasets.stores import REMOVALS
 from snnaudit.errors import SnnauditError
 from snnaudit.files import replacing
 from snnaudit.progress import SILENT, Progress
@@ -60,7 +61,7 @@ class Survey:
             [removal.model_dump() for removal in self.dataset.info.removals],
             columns=["attribute", "group", "reason", "images"],
         )
-        beside = path.with_name(f"{path.stem}-removals.csv")
+        beside = path.with_name(path.stem + REMOVALS)
         texts = {path: _csv(self.kept[["image"]], "./"), beside: _csv(removals, "'")}
         for file, text in texts.items():
             if file.exists() and not (file.is_file() and file.read_bytes() == text):

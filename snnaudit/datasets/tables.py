@@ -35,7 +35,8 @@ def read_table(path: Path, required: Sequence[str]) -> pd.DataFrame:
 
     if path.suffix.lower() in PARQUET_SUFFIXES:
         with reading_parquet(path):
-            table = tidy(pd.read_parquet(path, dtype_backend="numpy_nullable"), path)
+            table = pd.read_parquet(path, dtype_backend="numpy_nullable")
+            table = tidy(table.reset_index(drop=not any(table.index.names)), path)
     else:
         table = _parse(to_text(read_file(path), path), path, find_header)
     if table is None or not {*required} <= {*table}:

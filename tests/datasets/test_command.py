@@ -55,6 +55,8 @@ def test_add_list_and_remove(cli, clinic, monkeypatch):
     ("arguments", "message"),
     [
         (["add", "nowhere"], "no such file"),
+        (["add", "~nobody-at-all/faces"], "no such file"),
+        (["stats", "x" * 300], "no such file"),
         (["add", "fairface", "clinic"], "not in a layout of fairface"),
         (["add", "faces", "utk.zip"], "this is utkface"),
         (["add", "../up", "clinic"], "cannot name a data set"),
@@ -88,7 +90,7 @@ def test_stats(cli, clinic):
 
 def test_stats_says_how_many_images_a_verdict_needs(cli, tmp_path):
     lines = lines_of(cli("data", "stats", write(tmp_path / "u.zip", trees.utkface_images(200))))
-    assert "chance takes about" in " ".join(lines)
+    assert "takes about" in " ".join(lines)
 
 
 def test_clean_lists_the_kept_images_and_touches_nothing(cli, clinic):
@@ -102,6 +104,27 @@ def test_clean_lists_the_kept_images_and_touches_nothing(cli, clinic):
     assert rows(kept, "image") == [("=1.png",), ("2.png",)]
     assert "exists already" in cli("data", "clean", clinic, "--out", clinic / "l.csv").err
     assert {path: path.read_bytes() for path in clinic.iterdir()} == before
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        trees.fairface_images() | trees.fairface_labels(),
+        trees.own_set(),
+        {"A/Male/1.png": SKIN, "B/Female/1.png": SKIN},
+    ],
+)
+def test_outputs_written_inside_a_set_do_not_change_it(files, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(write(tmp_path / "set", files))
+    before = lines_of(cli("data", "stats", "."))
+    assert cli("data", "clean", ".").code == 0
+    write(tmp_path / "set", {"snnaudit-report/predictions.parquet": ""})
+    assert lines_of(cli("data", "stats", ".")) == before
+
+
+def test_fetch_names_the_package_that_it_lacks(cli, monkeypatch):
+    monkeypatch.setitem(sys.modules, "huggingface_hub", None)
+    assert "pip install huggingface_hub" in cli("data", "fetch", "fairface").err
 
 
 @pytest.mark.parametrize("name", ["utkface", "demogpairs", "rfw"])

@@ -23,6 +23,7 @@ FAIRFACE = {
     "labels above": ({".": LABELS, "images": IMAGES}, "images"),
     "images below": ({".": LABELS | under("faces/0.25", IMAGES)}, "."),
     "other label names": ({".": IMAGES | trees.fairface_labels("{}_labels.csv")}, "."),
+    "other tables": ({".": IMAGES | LABELS | {"fairface-results.csv": "race,n\nA,1\n"}}, "."),
     "the val folder": ({".": IMAGES | LABELS}, "val"),
     "the label file": ({".": IMAGES | LABELS}, "fairface_label_val.csv"),
     "zip": ({".": LABELS, ZIP: IMAGES}, ZIP),
@@ -31,6 +32,7 @@ FAIRFACE = {
     "downloads": ({".": LABELS, ZIP: IMAGES, ZIP.replace("025", "125"): WIDE}, "."),
     "parquet file": ({".": SHARDS}, SHARD),
     "parquet folder": ({".": SHARDS}, "."),
+    "numbered parquet": ({"validation": {"0000.parquet": SHARDS[SHARD]}}, "."),
 }
 
 
@@ -119,6 +121,8 @@ def test_utkface(name, files, tmp_path):
     dataset = audited(write(tmp_path / name, files))
     assert {row[0]: row[1:] for row in rows(dataset, "image", "age", "label", "race")} == UTK
     assert seen(dataset) == [colour(name) for name in sorted(UTK)]
+    repeats = [note.rpartition(": ")[2] for note in dataset.info.notes]
+    assert repeats == (["8."] if name == "archive.zip" else [])
 
 
 def test_utkface_in_the_wild_as_three_downloads(tmp_path):
@@ -191,13 +195,22 @@ def test_group_and_class_folders(name, pattern, tmp_path):
 def test_folders_keep_their_split_empty_groups_and_strays(tmp_path):
     write(tmp_path, folders("train/{}/{}/1.png") | folders("test/{}/{}/1.png"))
     (tmp_path / "test/Black").mkdir()
+    (tmp_path / "test/White").symlink_to(tmp_path / "unmounted")
     (tmp_path / "test/Asian/loop").symlink_to(tmp_path)
     dataset = audited(tmp_path)
     assert dataset.table["image"].str.startswith("test/").all()
-    assert dataset.info.groups == {"group": ("Asian", "Black", "Indian")}
+    assert dataset.info.groups == {"group": ("Asian", "Black", "Indian", "White")}
     assert open_for_training(tmp_path).table["image"].str.startswith("train/").all()
-    write(tmp_path, {"stray.png": picture(0)})
+    write(tmp_path, {"stray.png": picture(0), "test/Asian/male/more/2.png": picture(1)})
+    dataset = audited(tmp_path)
+    assert ("test/Asian/male/more/2.png", None) in rows(dataset, "image", "label")
+    assert dataset.info.notes[0].endswith("in no part: 1.")
     assert ("stray.png", None) in rows(audited(tmp_path, split="all"), "image", "label")
+
+
+def test_pictures_in_a_format_that_is_not_decoded_are_counted(tmp_path):
+    dataset = audited(write(tmp_path, folders("{}/{}/1.png") | {"Black/male/1.HEIC": "ftyp"}))
+    assert dict(zip(dataset.table["group"], seen(dataset), strict=True))["Black"] == "unreadable"
 
 
 @pytest.mark.parametrize(

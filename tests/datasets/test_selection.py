@@ -1,6 +1,11 @@
 import pytest
 
-from snnaudit.datasets import calibration_images, open_for_training, select_for_audit
+from snnaudit.datasets import (
+    calibration_images,
+    content_hashes,
+    open_for_training,
+    select_for_audit,
+)
 from snnaudit.datasets.labels import Columns
 from snnaudit.datasets.sources import register
 from snnaudit.errors import SnnauditError
@@ -85,6 +90,50 @@ def test_a_users_table_is_audited_whole_unless_their_card_trained_on_it(own):
         audited(own)
 
 
+def with_column(folder, name, values):
+    header, *lines = (folder / "labels.csv").read_text().splitlines()
+    lines = [f"{line},{values[at % len(values)]}" for at, line in enumerate(lines)]
+    return write(folder, {"labels.csv": "\n".join([f"{header},{name}", *lines])})
+
+
+def test_a_tables_training_rows_are_not_audited(own):
+    dataset = audited(with_column(own, "Split", ["Train", "Testing", ""]), attributes=["site"])
+    assert images(dataset) == [f"img/{n}.png" for n in range(1, 30, 3)]
+    assert dataset.info.notes[0].endswith("in no part: 10.")
+
+
+def test_a_part_of_unknown_purpose_must_be_named(own):
+    with_column(own, "split", ["train", "fold2"])
+    with pytest.raises(SnnauditError, match="has the parts train, fold2"):
+        audited(own, attributes=["site"])
+    assert len(audited(own, attributes=["site"], split="fold2")) == 15
+
+
+def test_seen_images_and_people_are_left_out_before_the_sample_is_drawn(own):
+    with_column(own, "identity", [*"abcdefghi", ""])
+    hashes = content_hashes(audited(own, attributes=["site"]).take([0, 1, 9]))
+    options = {"attributes": ["site"], "trained_by_us": True, "training_hashes": hashes}
+    dataset = audited(own, **options)
+    assert images(dataset) == [f"img/{n}.png" for n in range(30) if n % 10 > 1 and n != 9]
+    assert dataset.info.seen_in_training == 3
+    assert dataset.info.notes[0].endswith("same people: 4.")
+    assert len(calibration_images([dataset])) == 3
+    assert len(audited(own, limit=20, **options)) == 20
+    options["training_hashes"] += content_hashes(dataset)
+    with pytest.raises(SnnauditError, match="trained on every one"):
+        audited(own, **options)
+
+
+def test_another_copy_of_the_training_set_has_no_known_held_out_part(utkface, tmp_path):
+    trained = open_for_training(utkface)
+    options = {"trained_by_us": True, "training_hashes": content_hashes(trained)}
+    model = card(trained_on=("utkface",))
+    assert len(audited(utkface, model, **options)) == 60 - len(trained)
+    recropped = {name: picture(f"wide {name}") for name in trees.utkface_images(60)}
+    with pytest.raises(SnnauditError, match="not the files that the model was trained on"):
+        audited(write(tmp_path / "wild.zip", recropped), model, **options)
+
+
 @pytest.mark.parametrize(
     "text",
     [
@@ -121,6 +170,39 @@ def test_with_no_source_the_suitable_registered_sets_are_used(fairface, utkface,
     assert [dataset.info.name for dataset in datasets] == ["fairface", "clinic", "utkface"]
     assert [dataset.name for dataset in skipped] == ["celeba", "rfw"]
     assert "has no 'gender' labels" in skipped[1].reason
+
+
+def test_a_skipped_sets_cells_stay_out_of_the_report(fairface, tmp_path):
+    register(fairface, None, Columns())
+    people = {"Asian/Ann Lee/a.png": picture(1), "Black/Bo Ray/a.png": picture(2)}
+    register(write(tmp_path / "people", people), None, Columns())
+    _, (skipped,) = select_for_audit([], card=card())
+    assert "not among the card's classes" in skipped.reason
+    assert "Ann" not in skipped.reason
+
+
+def test_a_misspelt_label_does_not_get_a_registered_set_skipped(fairface, own):
+    register(fairface, None, Columns())
+    register(own, None, Columns(attributes=("site",)))
+    write(own, {"labels.csv": (own / "labels.csv").read_text().replace("Female", "Femal", 1)})
+    with pytest.raises(SnnauditError, match=r"Correct or empty these: Femal\."):
+        select_for_audit([], card=card())
+
+
+def test_the_cards_target_wins_over_one_saved_for_another_model(own):
+    register(with_column(own, "guess", ["Male", "Female"]), None, Columns("guess", ("site",)))
+    assert rows(audited("mine"), "label")[0] == ("Female",)
+    assert rows(audited("mine", card("sex")), "label")[0] == ("Male",)
+
+
+def test_a_name_that_is_also_another_folder_is_refused(own, tmp_path, monkeypatch):
+    register(own / "labels.csv", "mine", Columns(attributes=("site",)))
+    monkeypatch.chdir(own.parent)
+    assert len(audited("mine")) == 30
+    monkeypatch.chdir(write(tmp_path / "new/mine", trees.own_set()).parent)
+    with pytest.raises(SnnauditError, match="names both"):
+        audited("mine")
+    assert len(select_for_audit([], card=card())[0][0]) == 30
 
 
 def test_sketch_is_used_only_where_the_card_names_it():

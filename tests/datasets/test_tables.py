@@ -45,8 +45,10 @@ def test_a_saved_table_gives_the_clean_ones_result(form, tmp_path):
     assert saved.info == clean.info
 
 
-def test_parquet_numbers_match_classes_by_name(tmp_path):
+@pytest.mark.parametrize("index", [[], ["file"]])
+def test_parquet_numbers_match_classes_by_name(index, tmp_path):
     table = pd.DataFrame({"file": list(IMAGES), "y": [1.0, None, 0.0], "site": [7, 10, 7]})
+    table = table.set_index(index) if index else table
     table.to_parquet(write(tmp_path, IMAGES) / "l.parquet")
     dataset = audited(
         tmp_path / "l.parquet", card(classes=("1", "0")), target="y", attributes=["site"]
@@ -78,7 +80,7 @@ def test_rows_without_a_path_stay_to_be_counted(tmp_path):
         (CLEAN.replace("who", "Gender"), "two columns are named 'gender'"),
         (CLEAN.replace("Ann", "Ann,Lee"), "line 2 has more cells"),
         (CLEAN.replace("Ann", '"Ann'), "Check its quotes"),
-        (CLEAN.replace("Female", "F"), r"labels F, which are not among .*\(Female, Male\)"),
+        (CLEAN.replace("Female", "F"), r"not among .*\(Female, Male\)\. It has F\."),
         (CLEAN.replace("gender", "sex"), "Pass --target sex"),
         (CLEAN.replace("who", "person"), "no column 'who' for --identity"),
         (CLEAN + "".join(f"{n}.png,Male,{n},x\n" for n in range(60)), "Put them into bands"),

@@ -50,7 +50,7 @@ def add(
     if len(words) > 2:
         raise SnnauditError("Add one data set at a time: snnaudit data add [NAME] PATH")
     name = words[0] if len(words) == 2 else None
-    _register(Path(words[-1]).expanduser(), name, target, tuple(attribute or ()), identity)
+    _register(Path(words[-1]), name, target, tuple(attribute or ()), identity)
 
 
 @command.command()

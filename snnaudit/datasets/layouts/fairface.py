@@ -57,7 +57,7 @@ def catalog(table: pd.DataFrame, store: Store, source: object) -> Catalog:
         groups=GROUPS,
         target="gender",
         gated=("race",),
-        held_out="val" if official else None,
+        official_part="val" if official else None,
     )
 
 
@@ -116,7 +116,8 @@ def _label_files(
     """The rows of each part. A file with the official name wins over others."""
     found: dict[str, dict[Path, pd.DataFrame]] = {}
     for path, content in contents.items():
-        if NAME in path.name.lower() or b"race" in content[:4096].lower():
+        head = content[:4096].lower()
+        if path.name.lower().startswith("fairface_label") or (b"race" in head and b".jpg" in head):
             table = parse_labels(content, path)
             if is_label_file(table, path):
                 for part, rows in _with_parts(table).groupby("split"):

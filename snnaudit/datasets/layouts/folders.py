@@ -6,12 +6,13 @@ from dataclasses import replace
 
 import pandas as pd
 
-from snnaudit.datasets.catalog import PART_NAMES, TRAIN, Catalog, part_name
+from snnaudit.datasets.catalog import PART_NAMES, Catalog, part_name
 from snnaudit.datasets.layouts.table import ORIGIN
-from snnaudit.datasets.spelling import distinct, key, strangers
+from snnaudit.datasets.spelling import distinct, is_image, key, strangers
 from snnaudit.datasets.stores import Tree
 
 OUTER, INNER = "group", "class"
+OUTPUTS = "snnaudit-"
 
 
 class Folders(Catalog):
@@ -49,24 +50,22 @@ def recognise(tree: Tree) -> Catalog | None:
     if len(tops) > 1 or any(part_name(place[-2]) in PART_NAMES for place in usual):
         return None
 
-    # An image at another depth is counted, as one without labels.
-    rows = [
-        place[-len(levels) :] if len(place) == depth else [None] * len(levels) for place in places
-    ]
-    table = pd.DataFrame(rows, columns=levels, dtype="string").assign(image=tree.images)
-    # An empty folder is a group too, so that its lack of images is noticed.
+    def row(place: list[str]) -> Sequence[str | None]:
+        if len(place) == depth:
+            return place[-len(levels) :]
+        # An image at another depth is counted in its part, as one without labels.
+        part = next((name for name in place if part_name(name) in parts), None)
+        return [part, None, None][-len(levels) :]
+
+    table = pd.DataFrame(map(row, places), columns=levels, dtype="string").assign(image=tree.images)
+    # An empty folder, or a broken link to one, is a group too: its lack of images is noticed.
     top = tree.path.joinpath(*tops.pop())
     groups = {}
     for level in (OUTER, INNER):
-        folders = top.glob("[!._]*/" * (levels.index(level) + 1))
-        names = [*table[level].dropna().unique(), *(folder.name for folder in folders)]
-        groups[level] = distinct(pd.Series(names))
-    held_out = [part for part in PART_NAMES if has_parts and part in parts and part != TRAIN]
+        entries = top.glob("/".join(["[!._]*"] * (levels.index(level) + 1)))
+        names = [path.name for path in entries if not path.is_file()]
+        folders = [name for name in names if not is_image(name) and not name.startswith(OUTPUTS)]
+        groups[level] = distinct(pd.Series([*table[level].dropna().unique(), *folders]))
     return Folders.of(
-        table.astype("string"),
-        name=tree.name,
-        origin=ORIGIN,
-        store=tree,
-        groups=groups,
-        held_out=next(iter(held_out), None),
+        table.astype("string"), name=tree.name, origin=ORIGIN, store=tree, groups=groups
     )

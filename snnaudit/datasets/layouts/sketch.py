@@ -58,7 +58,6 @@ def catalog(source: str) -> Catalog:
         groups={"skin_tone": TONES, "smiling": CLASSES},
         target="smiling",
         gated=("skin_tone",),
-        held_out=HELD_OUT,
         synthetic=True,
         notes=(planted,) if leak else (),
     )

@@ -31,6 +31,8 @@ def recognise(tree: Tree) -> Catalog | None:
     paths = [path for path in paths if "chip." in path] or paths
     deepest_first = sorted(paths, key=lambda path: -path.count("/"))
     locations = {path.rpartition("/")[2]: path for path in [*strays, *deepest_first]}
+    repeats = len(tree.images) - len(locations)
+    note = f"Files of {NAME} left out as repeats, or as another release of it: {repeats:,}."
     rows = [(name, *_labels(name)) for name in sorted(locations)]
     return Catalog.of(
         pd.DataFrame(rows, columns=["image", "age", "gender", "race"], dtype="string"),
@@ -41,6 +43,7 @@ def recognise(tree: Tree) -> Catalog | None:
         groups={"race": tuple(sorted(RACES)), "gender": tuple(sorted(GENDERS)), "age": AGE_BANDS},
         target="gender",
         gated=("race",),
+        notes=(note,) if repeats else (),
     )
 
 

@@ -1,0 +1,92 @@
+"""Keeps the images that a model was trained on out of its audit."""
+
+import re
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+
+from snnaudit.datasets.batches import content_hash, content_hashes
+from snnaudit.datasets.catalog import HELD_OUT, TRAIN, Catalog
+from snnaudit.datasets.dataset import Dataset
+from snnaudit.datasets.parts import ALL
+from snnaudit.datasets.spelling import listing
+from snnaudit.errors import SnnauditError
+from snnaudit.schema.card import Card
+
+ALIASES = {"utkface": ("utk",), "demogpairs": ("demog",), "rfw": ("rfw", "racialfaces")}
+
+
+def leave_out_seen(part: Dataset, hashes: Collection[str]) -> Dataset:
+    """Leave out, and count, the files with these hashes and other pictures of the same people."""
+    seen = np.array([digest in hashes for digest in content_hashes(part)], bool)
+    people = part.table["identity"]
+    familiar = seen | people.isin(people[seen].dropna()).to_numpy(bool)
+    if familiar.all():
+        raise SnnauditError(
+            f"{part.info.name}: the model was trained on every one of these images, or on the "
+            "people in them. Audit it on others."
+        )
+    rest = part.take(~familiar).described(seen_in_training=int(seen.sum()))
+    if others := int(familiar.sum() - seen.sum()):
+        rest = rest.noting(
+            f"Further images of {part.info.name} left out because the model was trained on other "
+            f"pictures of the same people: {others:,}."
+        )
+    return replace(rest, spare=part.spare or part.take(seen))
+
+
+def require_training_copy(held_out: Dataset, hashes: Collection[str]) -> None:
+    """A cut by content falls elsewhere in a copy that was cropped or saved again."""
+    rest = held_out.spare or held_out
+    contents = rest.store.read(rest.table["image"].tolist())
+    if not any(content_hash(content) in hashes for _, content in contents if content):
+        raise SnnauditError(
+            f"{held_out.info.name}: these are not the files that the model was trained on, so "
+            "which of them it has seen is unknown. Pass the copy that it was trained on, or list "
+            "the held-out images with --split FILE."
+        )
+
+
+def default_split(catalog: Catalog, card: Card, trained_by_us: bool) -> str:
+    if catalog.held_out:
+        return HELD_OUT
+    if TRAIN in catalog.parts and len(catalog.parts) > 1:
+        raise SnnauditError(
+            f"{catalog.name}: has the parts {listing(catalog.parts)}. "
+            "Name the one that the model was not trained on with --split."
+        )
+    seen = trained_on(card, catalog)
+    if not catalog.is_known and (trained_by_us or not seen):
+        return ALL  # the images that our own checkpoint saw are then left out by their hashes
+    if seen and trained_by_us:
+        return HELD_OUT
+    if card.trained_on is not None and not seen:
+        return ALL
+    choices = "list the held-out images with --split FILE, or audit every image with --split all."
+    if seen:
+        raise SnnauditError(
+            f"{catalog.name}: the card says that the model was trained on this set, which has no "
+            f"official split. Either {choices}"
+        )
+    raise SnnauditError(
+        f"{catalog.name}: this set has no official split, so the model may have seen any of it. "
+        f"Name the model's training sets in the card (trained_on = [...]), {choices}"
+    )
+
+
+def trained_on(card: Card, catalog: Catalog) -> bool:
+    """Errs towards yes: "UTK-Face (aligned)" names utkface."""
+    names = card.trained_on or ()
+    if catalog.is_known:
+        aliases = ALIASES.get(catalog.name, (catalog.name,))
+        return any(alias in _letters(name) for name in names for alias in aliases)
+    return any(same_set(name, catalog.name) for name in names)
+
+
+def same_set(first: str, second: str) -> bool:
+    return _letters(first) == _letters(second)
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.casefold())
