@@ -5,7 +5,9 @@ import os
 import sys
 from pathlib import Path
 
+from rich.cells import cell_len
 from rich.console import Console, RenderableType
+from rich.segment import Segment, Segments
 from rich.text import Text
 
 from snnaudit.cli.console import TerminalProgress
@@ -29,7 +31,17 @@ def print_renderable(renderable: RenderableType, *, soft_wrap: bool = False) -> 
     """Neither a narrow encoding nor a closed pipe may change the exit code."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    _Stdout().print(renderable, soft_wrap=soft_wrap)
+    console = _Stdout()
+    if not soft_wrap:
+        lines = console.render_lines(renderable, pad=False)
+        renderable = Segments(part for line in lines for part in _unpadded(line))
+    console.print(renderable, soft_wrap=soft_wrap)
+
+
+def _unpadded(line: list[Segment]) -> list[Segment]:
+    """rich fills a table's cells with spaces, which a log would keep."""
+    width = cell_len("".join(part.text for part in line).rstrip())
+    return [*Segment.adjust_line_length(line, width), Segment.line()]
 
 
 class _Stdout(Console):

@@ -2,18 +2,15 @@
 
 from snnaudit.fairness.activity import summarise_activity
 from snnaudit.fairness.baseline import Audit
-from snnaudit.fairness.intervals import gap_estimate
 from snnaudit.fairness.policy import load_policy, validate_policy
 from snnaudit.fairness.predictions import read_predictions, write_predictions
 from snnaudit.fairness.sizing import size_warning
-from snnaudit.fairness.stored import compare, load_audit, rejudge
+from snnaudit.fairness.stored import load_audit, rejudge
 from snnaudit.fairness.supplied import read_supplied_predictions
 from snnaudit.fairness.verdict import judge, provenance, verdict_of
 
 __all__ = [
     "Audit",
-    "compare",
-    "gap_estimate",
     "judge",
     "load_audit",
     "load_policy",

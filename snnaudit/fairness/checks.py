@@ -10,7 +10,7 @@ from snnaudit.fairness.images import Audited
 from snnaudit.fairness.intervals import figures
 from snnaudit.fairness.outcomes import Answers
 from snnaudit.fairness.policy import GAP_METRICS, Demand, same
-from snnaudit.fairness.prose import sentence
+from snnaudit.fairness.prose import listed, sentence
 from snnaudit.fairness.tally import ALPHA
 from snnaudit.schema.deployment import Deployment
 from snnaudit.schema.measures import Run, RunKey
@@ -78,8 +78,10 @@ class Gate:
         for waiver in sorted(waivers, key=lambda waiver: waiver.check is None):
             named = [group for group in groups if same(group, waiver.group)]
             if named and (waiver.check or evidence.verdict(alpha) != "fail"):
-                evidence = evidence.without(named)
-                used.append(waiver)
+                rest = evidence.without(named, only_small=waiver.check is None)
+                if rest.groups != evidence.groups:
+                    evidence = rest
+                    used.append(waiver)
         return evidence, used
 
     def _measurement(self, demand: Demand, alpha: float) -> dict[str, Any]:
@@ -88,11 +90,13 @@ class Gate:
         verdict, bounds = evidence.verdict(alpha), evidence.bounds(alpha)
         obstacles = evidence.obstacles(alpha)
         told = [telling.finding(demand, audited.images, evidence, bounds)] if bounds else []
+        if waivers:
+            told.append(f"the policy leaves out {listed(str(one.group) for one in waivers)}")
         more = None
         if verdict == "inconclusive":
             more = evidence.more_images(alpha, self.runs[demand.run].images)
             if obstacles:
-                lead = "it" if bounds else f"the check '{telling.title(demand)}'"
+                lead = "the check" if bounds else f"the check '{telling.title(demand)}'"
                 told.append(f"{lead} cannot pass, because {'; '.join(obstacles)}")
             if more:
                 told.append(f"about {more:,} more images would settle it, if these rates hold")
@@ -136,7 +140,7 @@ class Gate:
         return {"outcome": "inconclusive", "detail": sentence(obstacle), "obstacles": [obstacle]}
 
     def _inherited(self, demand: Demand, outcome: str, alpha: float) -> bool:
-        """Whether the baseline did no better, and the paired test shows no widening since."""
+        """Whether the baseline's outcome was as bad, and the paired test shows no widening."""
         effect = self.runs[demand.run].effect("baseline")
         if demand.kind not in INHERITABLE or not (effect and demand.attribute and demand.metric):
             return False

@@ -11,13 +11,16 @@ from snnaudit.fairness.intervals import Bounds, Statistic
 from snnaudit.fairness.measure import accuracy_tally, chance, rate_tallies, recall_tally
 from snnaudit.fairness.outcomes import Answers
 from snnaudit.fairness.policy import Demand
-from snnaudit.fairness.prose import counted, listed, roughly
+from snnaudit.fairness.prose import listed, roughly
 from snnaudit.fairness.tally import Tally
 from snnaudit.schema.measures import RunKey
 from snnaudit.schema.result import Verdict
 
 MIN_IMAGES = 30
 """The smallest group for which the intervals' coverage is known."""
+
+SMALL_SHARE = 0.02
+"""A waiver may also excuse a group under this share of the images, as in 6 RCNY 5-301(d)."""
 
 MAX_GROWTH = 100
 """Where more than this many times the images would be needed, no number is offered."""
@@ -37,8 +40,18 @@ class Evidence:
     def mapped(self, change: Callable[[Tally], Tally]) -> "Evidence":
         return replace(self, tallies=tuple(map(change, self.tallies)))
 
-    def without(self, groups: Collection[str]) -> "Evidence":
-        return self.mapped(lambda tally: tally.without(groups))
+    def without(self, groups: Collection[str], *, only_small: bool) -> "Evidence":
+        def rest(tally: Tally) -> Tally:
+            named = np.array([name in groups for name in tally.names], dtype=bool)
+            if only_small:
+                named &= are_small(tally.total) | np.isinf(tally.design)
+            return tally.take(~named)
+
+        return self.mapped(rest)
+
+    @property
+    def groups(self) -> list[tuple[str, ...]]:
+        return [tally.names for tally in self.tallies]
 
     def bounds(self, alpha: float) -> Bounds | None:
         return intervals.worst_of(self.statistic, self.tallies, alpha, at_most=self.at_most)
@@ -78,6 +91,8 @@ class Evidence:
         found = []
         for tally, noun in zip(self.tallies, self.nouns, strict=False):
             rows = list(zip(tally.names, tally.total, tally.design, strict=True))
+            if not rows:
+                found.append("no image has a group")
             if empty := [name for name, total, _ in rows if total == 0]:
                 found.append(f"there are no {noun} in {listed(empty)}")
             if few := [
@@ -86,9 +101,14 @@ class Evidence:
                 found.append(f"there are under {MIN_IMAGES} {noun} in {listed(few)}")
             if alone := [name for name, n, design in rows if n >= MIN_IMAGES and np.isinf(design)]:
                 found.append(f"all {noun} in {listed(alone)} show one person or one picture")
-            if len(rows) < 2 and self.statistic in (intervals.gap, intervals.ratio):
-                found.append(f"a gap needs two groups, and there is {counted(len(rows), 'group')}")
+            if len(rows) == 1 and self.statistic in (intervals.gap, intervals.ratio):
+                found.append("a gap needs two groups, and there is only one")
         return list(dict.fromkeys(found))
+
+
+def are_small(totals: np.ndarray) -> np.ndarray:
+    """Which groups, along the first axis, a waiver can excuse for their size."""
+    return totals < np.maximum(MIN_IMAGES, SMALL_SHARE * totals.sum(axis=0))
 
 
 def least_factor(enough: Callable[[float], bool], most: float) -> float:
@@ -103,12 +123,8 @@ def least_factor(enough: Callable[[float], bool], most: float) -> float:
 def gather(demand: Demand, audited: Audited, baseline: Mapping[RunKey, Answers]) -> Evidence:
     """Count what a demand with a tolerance is judged on."""
     images, run = audited.images, audited.runs[demand.run]
-    kind, attribute, metric, tolerance = (
-        demand.kind,
-        demand.attribute,
-        demand.metric,
-        demand.tolerance,
-    )
+    kind, attribute = demand.kind, demand.attribute
+    metric, tolerance = demand.metric, demand.tolerance
     assert metric is not None and tolerance is not None
     if kind == "above_chance":
         lacking = "balanced accuracy needs labelled images of two classes"

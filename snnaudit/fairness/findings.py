@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from snnaudit.fairness import notices, observations
-from snnaudit.fairness.prose import counted, listed, under, words
-from snnaudit.schema.measures import FLOAT, RunKey
+from snnaudit.fairness.prose import counted, listed, told, words
+from snnaudit.schema.measures import FLOAT, ORIGINAL, RunKey
 from snnaudit.schema.result import Check, Findings, Reason, Result, Verdict
 
 BLOCKING: tuple[Verdict, ...] = ("fail", "inconclusive")
@@ -39,15 +39,21 @@ def _headline(result: Result, blocking: Sequence[Check]) -> str:
     outcomes = [check.outcome for check in result.checks]
     total = len(blocking) + outcomes.count("pass")
     count = outcomes.count(result.verdict)
-    if result.verdict == "pass":
+    aside = {"waived": "waived", "inherited": "still open from the baseline"}
+    if result.verdict == "pass" and "inherited" in outcomes:
+        del aside["inherited"]
+        text = (
+            "No regression from the baseline, but this model is not shown to be fair: like the "
+            f"baseline, it does not pass {counted(outcomes.count('inherited'), 'check')}"
+        )
+    elif result.verdict == "pass":
         text = "The one check passed" if total == 1 else f"All {total} checks passed"
     elif result.verdict == "fail":
         text = f"{count} of {counted(total, 'check')} failed"
         if harmed := blocking[0].harmed:
             text += f", and the worst harm is to the {harmed} group"
     else:
-        text = f"No check failed, but the evidence leaves {count} of {total} unsettled"
-    aside = {"waived": "waived", "inherited": "still open from the baseline"}
+        text = f"No check failed, but the evidence cannot settle {count} of {total}"
     counts = [f"{outcomes.count(key)} {words}" for key, words in aside.items() if key in outcomes]
     if counts:
         text += f" (not counting {listed(counts)})"
@@ -75,10 +81,10 @@ def _reasons(blocking: Sequence[Check]) -> Iterator[Reason]:
         place = check.run.hardware if check.tolerance is None else check.run.dataset
         alike[check.outcome, check.kind, place, check.attribute, check.metric].append(check)
     for worst, *others in alike.values():
-        text = _told(worst)
+        text = told(worst)
         if others and worst.tolerance is not None:
             also = "also fails" if worst.outcome == "fail" else "is also unsettled"
-            text += f" This check {also} for {listed(_short(c.run, worst.run) for c in others)}."
+            text += f" This check {also} {listed(_short(c.run, worst.run) for c in others)}."
         ids = tuple(check.id for check in (worst, *others))
         yield Reason(
             outcome="fail" if worst.outcome == "fail" else "inconclusive", text=text, checks=ids
@@ -93,19 +99,15 @@ def _assurances(result: Result) -> Iterator[Reason]:
             alike[check.kind].append(check)
     for checks in sorted(alike.values(), key=lambda checks: checks[0].attribute is None):
         checks.sort(key=_rank)
-        yield Reason(outcome="pass", text=_told(checks[0]), checks=tuple(c.id for c in checks))
-
-
-def _told(check: Check) -> str:
-    return f"{under(check.run)}, {check.detail[0].lower()}{check.detail[1:]}"
+        yield Reason(outcome="pass", text=told(checks[0]), checks=tuple(c.id for c in checks))
 
 
 def _short(run: RunKey, beside: RunKey) -> str:
-    if run.condition == beside.condition:
-        return run.hardware
-    return (
-        run.condition if run.hardware == beside.hardware else f"{run.condition} on {run.hardware}"
-    )
+    """What sets `run` apart from the run just told."""
+    condition = "unaltered" if run.condition == ORIGINAL else f"under {run.condition}"
+    hardware = "without a chip" if run.hardware == FLOAT else f"on {run.hardware}"
+    parts = [condition] * (run.condition != beside.condition)
+    return " ".join(parts + [hardware] * (run.hardware != beside.hardware))
 
 
 def _next_steps(result: Result, blocking: Sequence[Check]) -> Iterator[str]:
@@ -113,17 +115,10 @@ def _next_steps(result: Result, blocking: Sequence[Check]) -> Iterator[str]:
     if any(map(notices.looks_swapped, result.runs)):
         yield "Put the class names in the order of the model's outputs, and audit again."
         return
-    if any(check.kind == "above_chance" and check.run.hardware == FLOAT for check in failed):
-        yield (
-            "Make the model work before reading its gaps. If it scores better in your own "
-            "evaluation, see the normalisation and time steps that `snnaudit inspect` shows."
-        )
-    told = set()
+    remedies: dict[str, str] = {}
     for check in failed:
-        for kind, step in _remedies(result, check):
-            if kind not in told:
-                told.add(kind)
-                yield step
+        remedies.setdefault(*_remedy(result, check))
+    yield from remedies.values()
 
     unsettled = [check for check in blocking if check.outcome == "inconclusive"]
     for check in unsettled:
@@ -141,51 +136,56 @@ def _next_steps(result: Result, blocking: Sequence[Check]) -> Iterator[str]:
     if not failed and any(not c.obstacles and not c.more_images for c in unsettled):
         yield "A figure lies too near its limit for more images to help. Improve the model."
     if not blocking:
-        if any(info.synthetic for info in result.datasets):
+        if any(check.outcome == "inherited" for check in result.checks):
+            yield "Work on the open checks. To see the full verdict, audit without --baseline."
+        elif any(info.synthetic for info in result.datasets):
             yield "Audit the model on real faces like those it will meet, with --data."
         else:
             yield "Keep this folder, and give it as --baseline when you audit the next release."
 
 
-def _remedies(result: Result, check: Check) -> Iterator[tuple[str, str]]:
-    """Steps for a failed check, each under a name so that a step is given only once."""
+def _remedy(result: Result, check: Check) -> tuple[str, str]:
+    """The step for a failed check, under a name so that a step is given only once."""
     hardware = check.run.hardware
-    twin = check.id.replace(f"/{hardware}/", f"/{FLOAT}/", 1)
-    chips_doing = not any(c.id == twin and c.outcome == "fail" for c in result.checks)
-    if chips_doing:
+    if check.kind == "fit":
+        return (
+            f"fit {hardware}",
+            f"Shrink the model to fit {hardware}, or waive the check 'fit' in a policy, "
+            "with the reason.",
+        )
+    if check.kind == "on_chip":
+        return f"on {hardware}", f"See in the full report why each layer stayed off {hardware}."
+    if check.kind == "chip_cost" or _passes_in_float(result, check):
         advice = next((d.advice for d in result.deployments if d.hardware == hardware), None)
-        if check.kind == "fit":
-            yield (
-                f"fit {hardware}",
-                f"Shrink the model to fit {hardware}, or waive the check 'fit' in a policy, "
-                "with the reason.",
-            )
-        elif check.kind == "on_chip":
-            yield (
-                f"on {hardware}",
-                (f"See in the deployment table why each layer stayed off {hardware}."),
-            )
-        elif advice:
-            yield hardware, advice
-        elif not result.provenance.supplied:
-            yield hardware, f"Find which limit of {hardware} does the harm, with `snnaudit sweep`."
-    elif check.kind == "regression":
-        yield "regression", f"Find what changed for the {check.harmed} group since the baseline."
-    elif check.kind == "uneven_effect":
-        yield (
+        how = "" if result.provenance.supplied else ", with `snnaudit sweep`"
+        return f"harm {hardware}", advice or f"Find which limit of {hardware} does the harm{how}."
+    if check.kind == "above_chance":
+        return (
+            "broken",
+            "Make the model work before reading its gaps. If it scores better in your own "
+            "evaluation, see the normalisation and time steps that `snnaudit inspect` shows.",
+        )
+    if check.kind == "regression":
+        return "regression", f"Find what changed for the {check.harmed} group since the baseline."
+    if check.kind == "uneven_effect":
+        return (
             "condition",
             f"Train with {check.run.condition} images among the rest, so that the model leans "
             "less on what that condition changes.",
         )
-    elif check.harmed:
-        yield (
-            "gap",
-            f"See whether the training data has too few images of the {check.harmed} group, "
-            f"or labels that follow {words(check.attribute)}. "
-            "Retrain, and audit with this folder as --baseline.",
-        )
-    elif check.kind == "accuracy_floor":
-        yield "floor", "Train a more accurate model."
+    if check.kind == "accuracy_floor":
+        return "floor", "Train a more accurate model."
+    return (
+        "gap",
+        f"See whether the training data has too few images of the {check.harmed} group, or "
+        f"labels that follow {words(check.attribute)}. Then retrain, and audit again.",
+    )
+
+
+def _passes_in_float(result: Result, check: Check) -> bool:
+    run = check.run.model_copy(update={"hardware": FLOAT})
+    twin = (run, check.kind, check.attribute, check.metric, "pass")
+    return any((c.run, c.kind, c.attribute, c.metric, c.outcome) == twin for c in result.checks)
 
 
 def _unblocking(check: Check) -> str:

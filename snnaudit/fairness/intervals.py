@@ -13,7 +13,6 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from snnaudit.fairness.tally import ALPHA, UP, Normal, Tally, Z
-from snnaudit.schema.measures import Estimate
 
 
 @dataclass(frozen=True)
@@ -186,9 +185,3 @@ def gap_change(before: Tally, after: Tally, change: Tally, alpha: float = ALPHA)
     margin = tukey(groups, alpha) * np.sqrt(variance)
     low, high = ((shift + sign * margin).min(axis=1).max() for sign in (-1, 1))
     return Bounds(value, max(low, -1), min(high, 1))
-
-
-def gap_estimate(successes: Sequence[int], totals: Sequence[int]) -> Estimate:
-    """The gap between groups of independent images, from their counts alone."""
-    tally = Tally.of_rates(np.asarray(successes), np.asarray(totals))
-    return Estimate(**figures(gap(tally.occupied())))

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from snnaudit.fairness.prose import counted, listed, under, words
+from snnaudit.fairness.prose import counted, listed, told, under, words
 from snnaudit.schema.measures import FLOAT, ORIGINAL, Run, RunKey
 from snnaudit.schema.model import Epoch
 from snnaudit.schema.result import Notice, Result
@@ -58,7 +58,11 @@ def _of_the_model(result: Result) -> Iterator[tuple[str, str]]:
     notes = [*model.notes, *(note for info in result.datasets for note in info.notes)]
     yield from (("note", note) for note in dict.fromkeys(notes))
     if result.provenance.supplied:
-        yield "supplied", "These predictions were supplied by the user. snnaudit ran no model."
+        yield (
+            "supplied",
+            "These predictions were supplied by the user. snnaudit ran no model, and cannot tell "
+            "whether the table leaves out any image or group.",
+        )
     run = max(result.runs, key=lambda run: run.tied / max(1, run.images))
     if run.tied > NOTABLE_TIES * run.images:
         yield (
@@ -112,15 +116,14 @@ def _of_the_policy(result: Result) -> Iterator[tuple[str, str]]:
             "It is still not a pass.",
         )
     for number, waiver in enumerate(result.policy.waivers, 1):
-        keys = waiver.model_dump(exclude={"reason"}, exclude_none=True)
-        what = ", ".join(f"{key} {name}" for key, name in keys.items())
         if any(waiver in check.waivers for check in result.checks):
-            yield "waiver", f"Waived ({what}): {waiver.reason}"
+            yield "waiver", f"Waived ({waiver.subject}): {waiver.reason}"
         else:
+            size = "" if waiver.check else "Without a 'check', it excuses only a small group. "
             yield (
                 "unused_waiver",
-                f"Waiver {number} ({what}) changes no check of this audit. "
-                "See that its names are spelt as in this report.",
+                f"Waiver {number} ({waiver.subject}) changes no check of this audit. "
+                f"{size}See that its names are spelt as in this report.",
             )
 
 
@@ -129,11 +132,16 @@ def _of_the_baseline(result: Result, earlier: Sequence[RunKey]) -> Iterator[tupl
         return
     if inherited := [check for check in result.checks if check.outcome == "inherited"]:
         failing = sum(check.measured == "fail" for check in inherited)
+        worst = max(inherited, key=lambda check: check.measured == "fail")
         yield (
             "inherited",
-            f"Without the baseline, which did no better, {counted(len(inherited), 'more check')} "
-            f"would block ({failing} failing). This verdict is on regressions: it does not show "
-            "that the model is fair.",
+            f"Without the baseline, {counted(len(inherited), 'more check')} would block "
+            f"({failing} failing), such as this one. {told(worst)}",
+        )
+    if result.model.sha256 and result.model.sha256 == result.baseline.model_sha256:
+        yield (
+            "own_baseline",
+            "The baseline is this very file, so the model is compared with itself.",
         )
     now = {(run.condition, run.hardware): None for run in result.runs}
     before = {(run.condition, run.hardware): None for run in earlier}

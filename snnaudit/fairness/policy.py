@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
 
+from snnaudit.datasets.spelling import value_key
 from snnaudit.errors import SnnauditError
 from snnaudit.files import read_toml, validate
 from snnaudit.schema.data import DatasetInfo
@@ -56,14 +57,7 @@ def load_policy(path: Path | None) -> Policy:
 
 
 def same(name: str, other: str | None) -> bool:
-    return other is not None and name.casefold() == other.casefold()
-
-
-def gated_attributes(policy: Policy, info: DatasetInfo) -> list[str]:
-    if info.target is None:
-        return []
-    wanted = policy.attributes or info.gated
-    return [name for name in info.groups if any(same(one, name) for one in wanted)]
+    return other is not None and value_key(name) == value_key(other)
 
 
 def demands(
@@ -71,7 +65,9 @@ def demands(
 ) -> Iterator[Demand]:
     if info.target is None:
         return
-    gated = gated_attributes(policy, info)
+    # A data set with none of the policy's attributes keeps its own, rather than go ungated.
+    chosen = policy.attributes or ()
+    gated = [name for name in info.groups if any(same(name, one) for one in chosen)] or info.gated
     if run.hardware != FLOAT and run.condition == ORIGINAL:
         yield from (Demand("fit", run), Demand("on_chip", run))
     for attribute in (None, *info.groups):

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 
 from snnaudit.schema.measures import FLOAT, ORIGINAL, RunKey
+from snnaudit.schema.result import Check
 
 
 def points(difference: float) -> str:
@@ -36,6 +37,11 @@ def under(run: RunKey) -> str:
     condition = "" if run.condition == ORIGINAL else f" under {run.condition}"
     hardware = "" if run.hardware == FLOAT else f", on {run.hardware}"
     return f"On {run.dataset}{condition}{hardware}"
+
+
+def told(check: Check) -> str:
+    """A check's finding, with its run."""
+    return f"{under(check.run)}, {check.detail[0].lower()}{check.detail[1:]}"
 
 
 def words(name: str | None) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from snnaudit.fairness import intervals
-from snnaudit.fairness.evidence import MIN_IMAGES, least_factor
+from snnaudit.fairness.evidence import MIN_IMAGES, are_small, least_factor
 from snnaudit.fairness.images import Images
 from snnaudit.fairness.outcomes import UNKNOWN
 from snnaudit.fairness.policy import GAP_METRICS, Demand, demands, same
@@ -45,14 +45,15 @@ def size_warning(
         lacking = listed(trial.incomplete_groups()) or "some groups"
         return (
             f"{info.name} cannot pass as it is: it has no images of some class in {lacking}. "
-            "Add them, or waive those groups in a policy. A failure can still show."
+            "Add them, or waive those groups in a policy. The audit can still find bias."
         )
     factor = least_factor(lambda factor: trial.passes(factor) >= ENOUGH, MAX_GROWTH)
     often = f"about {chance:.0%}" if chance >= 0.01 else "under 1%"
     return (
-        f"{info.name} is too small to expect a pass: on its {len(samples):,} images, a perfectly "
-        f"fair model of {accuracy:.0%} accuracy would pass {often} of the time. An {ENOUGH:.0%} "
-        f"chance takes about {roughly(factor * len(samples)):,} images. A failure can still show."
+        f"{info.name} is probably too small to prove a model fair, though the audit can still find "
+        f"bias. On its {len(samples):,} images, even a perfectly fair model of {accuracy:.0%} "
+        f"accuracy would pass {often} of the time; for {ENOUGH:.0%} it takes about "
+        f"{roughly(factor * len(samples)):,} images."
     )
 
 
@@ -105,7 +106,12 @@ class FairModel:
     def _kept(self, demand: Demand) -> np.ndarray:
         waivers = demand.waivers(self._policy)
         names = self._images.groupings[str(demand.attribute)].names
-        return np.array([not any(same(name, w.group) for w in waivers) for name in names], bool)
+        small = are_small(self._labels[str(demand.attribute)])
+        waived = [
+            any(same(name, waiver.group) and (waiver.check or few.any()) for waiver in waivers)
+            for name, few in zip(names, small, strict=True)
+        ]
+        return ~np.array(waived, dtype=bool)
 
     def _clears(self, demand: Demand, right: np.ndarray, cases: np.ndarray) -> np.ndarray:
         assert demand.metric is not None

@@ -3,11 +3,12 @@
 import json
 from pathlib import Path
 
+from pydantic import ValidationError
+
 from snnaudit.errors import SnnauditError
 from snnaudit.fairness.baseline import Audit
 from snnaudit.fairness.predictions import digest, read_predictions
 from snnaudit.fairness.verdict import judge
-from snnaudit.files import validate
 from snnaudit.schema.policy import Policy
 from snnaudit.schema.result import PREDICTIONS_FILE, RESULT_FILE, Result
 
@@ -39,7 +40,17 @@ def _read_result(path: Path) -> Result:
         raise SnnauditError(f"{path}: not a report of snnaudit's. Name a folder that it wrote.")
     if version > Result.model_fields["version"].default:
         raise SnnauditError(f"{path}: a schema {version} report needs a newer snnaudit. Upgrade.")
-    return validate(Result, values, path)
+    try:
+        return Result.model_validate(values)
+    except ValidationError as error:
+        # One new key in every run would be thousands of faults.
+        fault = error.errors()[0]
+        key = ".".join(map(str, fault["loc"]))
+        if fault["type"] == "extra_forbidden":
+            raise SnnauditError(f"{path}: '{key}' needs a newer snnaudit. Upgrade.") from error
+        raise SnnauditError(
+            f"{path}: damaged at '{key}' ({fault['msg']}). Run the audit again."
+        ) from error
 
 
 def rejudge(
@@ -64,13 +75,6 @@ def rejudge(
         skipped=result.skipped,
         baseline=baseline or _recorded_baseline(audit),
     )
-
-
-def compare(
-    old: Audit, new: Audit, policy: Policy | None = None, *, command: str | None = None
-) -> Result:
-    """Judge `new` as `check --baseline` would have against `old`."""
-    return rejudge(new, policy, baseline=old, command=command)
 
 
 def _recorded_baseline(audit: Audit) -> Audit | None:

@@ -8,7 +8,15 @@ from pathlib import Path
 import pandas as pd
 
 from snnaudit.datasets.labels import MAX_GROUPS, hashed
-from snnaudit.datasets.spelling import distinct, key, listing, respell, strangers, value_key
+from snnaudit.datasets.spelling import (
+    distinct,
+    is_image,
+    key,
+    listing,
+    respell,
+    strangers,
+    value_key,
+)
 from snnaudit.datasets.tables import PATH_COLUMNS, read_table
 from snnaudit.errors import SnnauditError
 from snnaudit.fairness.predictions import COLUMNS, tidy
@@ -21,6 +29,7 @@ from snnaudit.schema.policy import Policy
 RUN_DEFAULTS = {"dataset": "supplied data", "condition": ORIGINAL, "hardware": FLOAT}
 GATED_UNASKED = ("race", "skin_tone")
 REPORTED_UNASKED = ("ethnicity", "gender", "sex", "age")
+IMAGE_COLUMNS = (*PATH_COLUMNS, "image_id", "sample", "sample_id", "id")
 MAX_CLASSES = 100
 
 
@@ -53,8 +62,9 @@ def read_supplied_predictions(
 
     labelled_in = target if target and (key(target) in found or "label" not in found) else "label"
     labels = _column(path, found, labelled_in, "--target")
-    model = _model(path, target, _classes(path, labels, found["prediction"]), positive)
-    table = _runs(path, found)
+    image = _image_column(found)
+    model = _model(path, target, _classes(path, labels, found["prediction"]), positive, image)
+    table = _runs(path, found, image)
     table["label"] = respell(labels, model.classes)
     table["prediction"] = respell(found["prediction"], model.classes)
     optional = found.reindex(columns=["hash", "tied", "problem"]).astype("string")
@@ -65,12 +75,19 @@ def read_supplied_predictions(
     if identity or "identity" in found:
         table["identity"] = hashed(_column(path, found, identity or "identity", "--identity"))
 
-    gated = [str(_column(path, found, name, "--attribute").name) for name in attributes]
-    gated = gated or [name for name in GATED_UNASKED if name in found]
+    given = [str(_column(path, found, name, "--attribute").name) for name in attributes]
+    gated = given or [name for name in GATED_UNASKED if name in found]
     named = [key(name) for name in _named_by(policy or Policy()) if key(name) in found]
     table = tidy(table.assign(**_attributes(path, found, [*gated, *named])))
     sets = table.groupby("dataset", observed=True, sort=False)
-    return Supplied(table, model, tuple(_info(rows, model.target, gated) for _, rows in sets))
+    infos = (_info(rows, model.target, gated, [*given, *named]) for _, rows in sets)
+    return Supplied(table, model, tuple(infos))
+
+
+def _image_column(found: pd.DataFrame) -> str | None:
+    """By its name, or else by the file names in its first row."""
+    paths = (name for name, cell in found.iloc[0].dropna().items() if is_image(cell))
+    return next((name for name in (*IMAGE_COLUMNS, *map(str, paths)) if name in found), None)
 
 
 def _column(path: Path, found: pd.DataFrame, name: str, option: str) -> pd.Series:
@@ -110,7 +127,11 @@ def _attributes(path: Path, found: pd.DataFrame, asked: Sequence[str]) -> dict[s
 
 
 def _model(
-    path: Path, target: str | None, classes: tuple[str, ...], positive: str | None
+    path: Path,
+    target: str | None,
+    classes: tuple[str, ...],
+    positive: str | None,
+    image: str | None,
 ) -> ModelInfo:
     matches = [name for name in classes if value_key(name) == value_key(positive or classes[-1])]
     if not matches:
@@ -130,6 +151,12 @@ def _model(
                 value=matches[0],
                 origin="given" if positive else "assumed",
                 detail="" if positive else "the last class",
+            ),
+            Setting(
+                name="image column",
+                value=image,
+                origin="read" if image else "assumed",
+                detail="" if image else "each row is another image",
             ),
         ),
     )
@@ -160,12 +187,11 @@ def _classes(path: Path, labels: pd.Series, predictions: pd.Series) -> tuple[str
     return classes
 
 
-def _runs(path: Path, found: pd.DataFrame) -> pd.DataFrame:
+def _runs(path: Path, found: pd.DataFrame, image: str | None) -> pd.DataFrame:
     """Each row's run and image."""
     table = pd.DataFrame(RUN_DEFAULTS, index=found.index)
     for name in RUN_DEFAULTS.keys() & set(found):
         table[name] = respell(found[name], [*distinct(found[name]), ORIGINAL, CLEANED, FLOAT])
-    image = next((name for name in (*PATH_COLUMNS, "id") if name in found), None)
     if image is None and len(table.drop_duplicates()) > 1:
         raise SnnauditError(
             f"{path}: it holds several runs, so it needs a column 'image' to pair their rows."
@@ -177,19 +203,23 @@ def _runs(path: Path, found: pd.DataFrame) -> pd.DataFrame:
                 f"{path}: data row {values.isna().argmax() + 1:,} has no {name}. "
                 "Fill it in, or remove the row."
             )
-    plain = (table["condition"] == ORIGINAL).groupby(table["dataset"]).any()
+    plain = (table["condition"] == ORIGINAL).groupby([table["dataset"], table["hardware"]]).any()
     if not plain.all():
         raise SnnauditError(
-            f"{path}: {plain.idxmin()} has no rows with the condition '{ORIGINAL}'. "
+            f"{path}: {' on '.join(plain.idxmin())} has no rows with the condition '{ORIGINAL}'. "
             "Give that name to the predictions on unchanged inputs."
         )
     return table
 
 
-def _info(rows: pd.DataFrame, target: str, gated: Sequence[str]) -> DatasetInfo:
+def _info(
+    rows: pd.DataFrame, target: str, gated: Sequence[str], asked: Sequence[str]
+) -> DatasetInfo:
     name = rows["dataset"].iloc[0]
-    columns = [column for column in rows if column not in COLUMNS and rows[column].notna().any()]
-    gated = [column for column in dict.fromkeys(gated) if column in columns]
+    filled = [column for column in rows if column not in COLUMNS and rows[column].notna().any()]
+    # An empty column is missing evidence if the user asked for it, or if no other is gated.
+    gated = [column for column in gated if column in (*filled, *asked)] or gated
+    columns = [column for column in rows if column in (*filled, *asked, *gated)]
     pairs = {frozenset((a, b)): (a, b) for a in reversed(gated) for b in (target, *columns)}
     return DatasetInfo(
         name=name,
@@ -198,7 +228,7 @@ def _info(rows: pd.DataFrame, target: str, gated: Sequence[str]) -> DatasetInfo:
         split="every row",
         target=target if rows["label"].notna().any() else None,
         groups={column: distinct(rows[column].astype("string")) for column in columns},
-        gated=tuple(gated),
+        gated=tuple(dict.fromkeys(gated)),
         intersections=tuple(pair for both, pair in pairs.items() if len(both) == 2),
         has_identities=bool(rows["identity"].notna().any()),
     )

@@ -1,6 +1,5 @@
 """Outcomes counted by group: all that an interval needs to know of the images."""
 
-from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -73,9 +72,6 @@ class Tally:
 
     def occupied(self) -> "Tally":
         return self.take(self.total > 0)
-
-    def without(self, names: Collection[str]) -> "Tally":
-        return self.take(np.array([name not in names for name in self.names], dtype=bool))
 
     def known(self) -> "Tally":
         """Forget the open images."""

@@ -1,5 +1,7 @@
 """Each kind of check in words: its title, and what it found."""
 
+import math
+
 from snnaudit.fairness.evidence import Evidence
 from snnaudit.fairness.images import Images
 from snnaudit.fairness.intervals import Bounds
@@ -37,6 +39,9 @@ def finding(demand: Demand, images: Images, evidence: Evidence, bounds: Bounds) 
     limit = f"{100 * evidence.tolerance:g}"
     first, second = _ends(demand, bounds)
     by = f"by {words(demand.attribute)}"
+    # The clearest pair of groups is named, and a noisier group or another class may go further.
+    named = abs(values.get(first, 0) - values.get(second, 0))
+    widest = "" if math.isclose(named, bounds.value) else "widest "
 
     match demand.kind:
         case "above_chance":
@@ -58,7 +63,7 @@ def finding(demand: Demand, images: Images, evidence: Evidence, bounds: Bounds) 
             return (
                 f"accuracy changes by {100 * values[first]:+z.1f} points in the {first} group "
                 f"and by {100 * values[second]:+z.1f} in the {second} group. "
-                f"The difference {by} is {size}, and the limit is {limit}"
+                f"The {widest}difference {by} is {size}, and the limit is {limit}"
             )
         case "regression":
             sign = -1 if demand.metric == "false_positive_rate" else 1
@@ -72,9 +77,9 @@ def finding(demand: Demand, images: Images, evidence: Evidence, bounds: Bounds) 
         f"and {values[second]:.1%} in the {second} group"
     )
     if demand.kind in GAP_METRICS:
-        return f"{rates}. The gap {by} is {size}, and the limit is {limit}"
+        return f"{rates}. The {widest}gap {by} is {size}, and the limit is {limit}"
     return (
-        f"{rates}. The ratio {by} is {bounds.value:.2f} ({bounds.low:.2f} to "
+        f"{rates}. The lowest ratio {by} is {bounds.value:.2f} ({bounds.low:.2f} to "
         f"{bounds.high:.2f}), and at least {evidence.tolerance:g} is required"
     )
 

@@ -89,7 +89,7 @@ def judge(
             policy, audited[key.dataset].images.info, key, has_baseline=key in earlier
         )
     ]
-    require_groups([one.images for one in audited.values()], asked)
+    _require_groups([one.images for one in audited.values()], asked)
 
     runs = {key: _measure(audited[key.dataset], key, earlier.get(key)) for key in keys}
     checks = Gate(policy, audited, runs, earlier, deployments, provenance.supplied).decide(asked)
@@ -120,18 +120,18 @@ def judge(
     return result.model_copy(update={"findings": write_findings(result, list(earlier))})
 
 
-def require_groups(datasets: Sequence[Images], asked: Sequence[Demand]) -> None:
+def _require_groups(datasets: Sequence[Images], asked: Sequence[Demand]) -> None:
     """Refuse an audit that would compare no groups: its pass would say nothing of fairness."""
-    gated = {(demand.run.dataset, demand.attribute) for demand in asked}
-    for images in datasets:
-        for attribute, grouping in images.groupings.items():
-            present = grouping.count(grouping.codes != UNKNOWN) > 0
-            if (images.info.name, attribute) in gated and present.sum() > 1:
+    by_name = {images.info.name: images for images in datasets}
+    for demand in asked:
+        images = by_name[demand.run.dataset]
+        if demand.attribute and demand.metric and images.applies(demand.metric, demand.attribute):
+            grouping = images.groupings[demand.attribute]
+            if (grouping.count(grouping.codes != UNKNOWN) > 0).sum() > 1:
                 return
     raise SnnauditError(
-        f"{listed(images.info.name for images in datasets)}: no gated attribute has images in "
-        "two groups, so there is nothing to compare. Name one with --attribute or in the policy, "
-        "and leave one of its checks on."
+        f"{listed(by_name)}: no gated attribute has images in two groups, so there is nothing to "
+        "compare. Name one with --attribute or in the policy, and leave one of its checks on."
     )
 
 

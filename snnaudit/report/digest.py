@@ -57,7 +57,7 @@ def digests(result: Result) -> list[Digest]:
 def footnote(result: Result) -> str:
     baseline = f", against {result.baseline.model}" if result.baseline else ""
     return (
-        "Differences are in points, with approximate 95% bounds. "
+        "Differences are in percentage points, and brackets hold approximate 95% bounds. "
         f"Checks of {result.model.name} under the {result.policy.name} policy{baseline}: "
         f"{tally(result.checks, symbols=True)}."
     )

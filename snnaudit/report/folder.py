@@ -61,9 +61,9 @@ def clear_reports(
     `inputs` are the predictions table and the baseline folder that the audit is about to read.
     """
     try:
-        at_risk = {path.resolve() for path in (out, *(out / name for name in marks))}
+        at_risk = (out, *(out / name for name in marks))
         for path in inputs:
-            if path.resolve() in at_risk:
+            if any(same_place(path, other) for other in at_risk):
                 raise SnnauditError(
                     f"{path}: this audit reads it, and would replace it. Choose another --out."
                 )
@@ -124,6 +124,11 @@ def publish(
         for path in filter(Path.exists, new):
             path.unlink()
         raise
+
+
+def same_place(one: Path, other: Path) -> bool:
+    """Ask the file system, since one that ignores letter case has many names for a folder."""
+    return one.exists() and other.exists() and one.samefile(other)
 
 
 def _is_ours(path: Path, mark: Mark) -> bool:

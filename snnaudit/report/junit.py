@@ -9,11 +9,12 @@ from snnaudit.text import printable
 
 def render_junit(result: Result) -> str:
     root = Element("testsuites", name="snnaudit", time=f"{result.provenance.seconds:.3f}")
+    blocking = ("fail",) if result.policy.inconclusive == "allow" else ("fail", "inconclusive")
     suites: dict[str, Element] = {}
     for check in result.checks:
         if check.run.dataset not in suites:
             suites[check.run.dataset] = _suite(root, check.run.dataset, result)
-        _case(suites[check.run.dataset], check, blocks=result.exit_code != 0)
+        _case(suites[check.run.dataset], check, blocking=blocking)
     warnings = "\n".join(warning.text for warning in result.findings.warnings)
     for suite in suites.values():
         SubElement(suite, "system-out").text = warnings
@@ -36,7 +37,7 @@ def _suite(root: Element, dataset: str, result: Result) -> Element:
     return suite
 
 
-def _case(suite: Element, check: Check, *, blocks: bool) -> None:
+def _case(suite: Element, check: Check, *, blocking: tuple[str, ...]) -> None:
     run = check.run
     case = SubElement(
         suite, "testcase", classname=f"{run.dataset}.{run.condition}.{run.hardware}", name=check.id
@@ -44,7 +45,7 @@ def _case(suite: Element, check: Check, *, blocks: bool) -> None:
     message = f"{words(check.outcome)}: {check.title}. {check.detail}"
     if check.outcome == "pass":
         SubElement(case, "system-out").text = message
-    elif blocks and check.outcome in ("fail", "inconclusive"):
+    elif check.outcome in blocking:
         SubElement(case, "failure", type=check.outcome, message=message).text = message
     else:
         SubElement(case, "skipped", message=message)

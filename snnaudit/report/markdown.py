@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from snnaudit.report.digest import Digest, Entry, digests, footnote
-from snnaudit.report.wording import SYMBOLS, one_line, waiver_line
+from snnaudit.report.wording import SYMBOLS, one_line
 from snnaudit.schema.result import Result
 
 MAX_BYTES = 500_000  # GitHub drops a step's summary of over 1 MiB.
@@ -42,7 +42,6 @@ def _blocks(result: Result) -> Iterator[str]:
     yield from map(_table, digests(result))
     yield _escape(footnote(result))
     yield _section("Beyond the checks", [notice.text for notice in findings.observations])
-    yield _section("Waivers", map(waiver_line, result.policy.waivers))
 
 
 def _section(title: str, sentences: Iterable[str]) -> str:

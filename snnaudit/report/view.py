@@ -18,7 +18,7 @@ class DatasetView:
         self.hardware = list(dict.fromkeys(hardware for _, hardware in self.runs))
         self.originals = [run for run in self.runs.values() if run.condition == ORIGINAL]
         # Supplied predictions may come from a chip alone.
-        self.first = self.runs.get((ORIGINAL, FLOAT)) or next(iter(self.runs.values()))
+        self.first = self.runs.get((ORIGINAL, FLOAT)) or self.originals[0]
         self.labelled = any(run.accuracy is not None for run in self.runs.values())
         self.checks = [check for check in result.checks if check.run.dataset == self.name]
         self.coverage = [entry for entry in result.coverage if entry.dataset == self.name]

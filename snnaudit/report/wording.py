@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable
 
 from snnaudit import text
 from snnaudit.schema.measures import ORIGINAL, Estimate, RunKey
-from snnaudit.schema.policy import Scope, Waiver
 from snnaudit.schema.result import Check
 
 UNDEFINED = "undefined"
@@ -88,16 +87,6 @@ def tally(checks: Iterable[Check], *, symbols: bool = False) -> str:
 def run_name(run: RunKey) -> str:
     condition = "" if run.condition == ORIGINAL else f" under {run.condition}"
     return f"{run.dataset}{condition} ({run.hardware})"
-
-
-def scope(entry: Scope) -> str:
-    """Which checks a policy's rule or waiver is about."""
-    named = entry.model_dump(exclude={"reason", "tolerances"}, exclude_none=True)
-    return ", ".join(f"{key} {value}" for key, value in named.items())
-
-
-def waiver_line(waiver: Waiver) -> str:
-    return f"For {scope(waiver)}: {waiver.reason}"
 
 
 def literal(value: object) -> str:

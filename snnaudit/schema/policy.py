@@ -80,6 +80,12 @@ class Scope(Record):
     hardware: Name | None = None
     attribute: Name | None = None
 
+    @property
+    def subject(self) -> str:
+        """Such as 'hardware loihi2, check fit'."""
+        named = self.model_dump(exclude={"reason", "tolerances"}, exclude_none=True)
+        return ", ".join(f"{key} {value}" for key, value in named.items())
+
 
 class Rule(Scope):
     """Other limits for part of the audit. Where rules overlap, the last one wins."""

@@ -40,7 +40,7 @@ class Check(Estimate):
     """None for `fit` and `on_chip`, which have no interval either."""
     must_be: Literal["at_most", "at_least"] = "at_most"
     outcome: Outcome
-    """Only `fail` and `inconclusive` block. `inherited`: the baseline audit did no better."""
+    """Only `fail` and `inconclusive` block. `inherited`: the baseline did not pass it either."""
     measured: Verdict | None = None
     """What the outcome would have been, where it is `waived` or `inherited`."""
     harmed: str | None = None

@@ -30,7 +30,20 @@ def test_an_old_gap_does_not_block_and_is_not_hidden():
     found = against(table, table.sample(frac=1, random_state=0))
     assert (judged(table).verdict, found.verdict) == ("fail", "pass")
     assert outcomes(found, "accuracy_gap") == {"inherited"}
-    assert "does not show that the model is fair" in found.findings.warnings[0].text
+    assert "this model is not shown to be fair" in found.findings.headline
+    assert "in the Black group" in found.findings.warnings[0].text
+    assert "without --baseline" in found.findings.next_steps[0]
+
+
+def test_a_model_that_is_its_own_baseline_is_said_to_be():
+    table = predict(IMAGES, BIASED)
+    for sha256, said in [(model_info().sha256, True), ("7a" * 32, False)]:
+        warnings = against(table, table, model=model_info(sha256=sha256)).findings.warnings
+        assert ("own_baseline" in [notice.kind for notice in warnings]) == said
+
+
+def test_a_failed_audit_is_not_offered_as_a_baseline():
+    assert not any("--baseline" in step for step in result("fail").findings.next_steps)
 
 
 def test_a_regression_fails_though_the_gap_stays():

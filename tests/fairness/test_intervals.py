@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from snnaudit.fairness import gap_estimate, intervals
+from snnaudit.fairness import intervals
 from snnaudit.fairness.outcomes import certain
 from snnaudit.fairness.tally import Grouping, Outcomes, Tally
 
@@ -48,7 +48,7 @@ def test_tukey_constant_equals_scipys(groups, alpha):
     ],
 )
 def test_gap_values(successes, total, low, high):
-    gap = gap_estimate(successes, [total] * len(successes))
+    gap = intervals.gap(rates(successes, [total] * len(successes)))
     assert gap.value == pytest.approx((max(successes) - min(successes)) / total)
     assert (gap.low, gap.high) == pytest.approx((low, high), abs=5e-5)
 
@@ -65,7 +65,7 @@ def test_equal_groups_are_still_two_groups():
 
 
 def test_one_group_has_no_gap():
-    assert gap_estimate([5, 0], [10, 0]).value is None
+    assert intervals.gap(rates([5, 0], [10, 0]).occupied()) is None
 
 
 @pytest.mark.parametrize(("count", "total"), [(0, 10), (7, 30), (812, 1000), (40, 40)])

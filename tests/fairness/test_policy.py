@@ -1,12 +1,21 @@
 import re
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from snnaudit import SnnauditError
 from snnaudit.fairness import load_policy
 from snnaudit.schema.policy import Policy
-from tests.fairness.synthetic import deployment, judged, predict, runs, samples
+from tests.fairness.synthetic import (
+    dataset_info,
+    deployment,
+    judged,
+    model_info,
+    predict,
+    runs,
+    samples,
+)
 
 DOCS = Path(__file__).parents[2] / "docs" / "policies.md"
 BIASED = {None: 0.95, "Black": 0.7}
@@ -92,6 +101,23 @@ def test_a_policy_chooses_the_gated_attributes():
     assert any("does not gate race" in notice.text for notice in found.findings.observations)
 
 
+def test_a_set_with_none_of_the_policys_attributes_keeps_its_own():
+    table = pd.concat([predict(samples()), predict(samples(name="others"), BIASED)])
+    others = dataset_info(table, name="others", groups={"race": ()})
+    found = judged(table, {"attributes": ["age"]}, datasets=[dataset_info(table), others])
+    assert found.verdict == "fail"
+
+
+def test_checks_that_do_not_apply_compare_no_groups():
+    table = predict(samples(50))
+    arguments = {
+        "model": model_info(target="race"),
+        "datasets": [dataset_info(table, target="race", intersections=())],
+    }
+    with pytest.raises(SnnauditError, match="nothing to compare"):
+        judged(table, {"tolerances": {"accuracy_gap": "off"}}, **arguments)
+
+
 @pytest.mark.parametrize(
     ("policy", "message"),
     [
@@ -159,6 +185,16 @@ def test_a_groups_waiver_excuses_thin_evidence_and_not_proven_harm():
     assert judged(harmed, policy).verdict == "fail"
     waivers = [{"check": kind, "group": "Black", "reason": "Known."} for kind in GAPS]
     assert judged(harmed, {"waivers": waivers}).verdict == "pass"
+
+
+@pytest.mark.parametrize(("size", "verdict"), [(55, "pass"), (800, "inconclusive")])
+def test_a_groups_waiver_does_not_excuse_a_large_group_in_doubt(size, verdict):
+    images = samples({"Asian": 1500, "Black": size, "White": 1500})
+    table = predict(images, {None: 0.95, "Black": 0.85})
+    found = judged(table, {"waivers": [{"group": "Black", "reason": "Few images."}]})
+    assert (judged(table).verdict, found.verdict) == ("inconclusive", verdict)
+    gap = next(check for check in found.checks if check.kind == "accuracy_gap")
+    assert ("The policy leaves out Black." in gap.detail) == (verdict == "pass")
 
 
 def test_waiving_one_of_two_groups_leaves_no_evidence():

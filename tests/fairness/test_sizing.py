@@ -17,7 +17,8 @@ def warning(images, policy=None, **options):
 
 def test_a_small_set_is_told_how_many_images_it_takes():
     text = warning(samples(200))
-    assert "too small to expect a pass: on its 800 images" in text
+    assert "too small to prove a model fair" in text
+    assert "On its 800 images" in text
     needed = int(re.search(r"takes about ([\d,]+)", text)[1].replace(",", ""))
     assert 3000 < needed < 5000
     assert warning(samples(needed // 4)) is None
@@ -35,6 +36,12 @@ def test_a_group_that_lacks_a_class_is_named_unless_waived():
     images.loc[images["race"] == "Asian", "label"] = "Male"
     assert "no images of some class in Asian" in warning(images)
     assert warning(images, {"waivers": [{"group": "Asian", "reason": "All men."}]}) is None
+
+
+def test_a_waiver_counts_only_for_a_group_that_it_can_excuse():
+    policy = {"waivers": [{"group": "Black", "reason": "Few images."}]}
+    assert warning(samples({"Asian": 1500, "Black": 20, "White": 1500}), policy) is None
+    assert warning(samples({"Asian": 1500, "Black": 150, "White": 1500}), policy)
 
 
 def test_a_set_without_the_target_needs_no_size():

@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pandas as pd
 import pyarrow.parquet as pq
@@ -93,9 +94,25 @@ def test_a_comparison_is_judged_again_against_the_same_baseline(cli, here):
     assert "its baseline is no longer in fair" in cli("report", "both").err
 
 
-def newer_report(folder):
-    stored = json.loads((folder / "report.json").read_text())
-    (folder / "report.json").write_text(json.dumps(stored | {"schema": 2, "novelty": 1}))
+@pytest.mark.parametrize("options", [[], ["--policy", "policy.toml"]])
+def test_a_version_1_audit_and_policy_give_the_checks_that_they_gave(
+    cli, tmp_path, monkeypatch, options
+):
+    monkeypatch.chdir(Path(__file__).parent / "version1")
+    stored = json.loads(Path("audit/report.json").read_text())
+    assert cli("report", "audit", *options, "--out", tmp_path).code == stored["exit_code"]
+    now = {check.id: check for check in load_audit(tmp_path).result.checks}
+    for check in stored["checks"]:
+        for key in ("outcome", "tolerance", "value", "low", "high"):
+            assert getattr(now[check["id"]], key) == pytest.approx(check[key])
+
+
+def edited(**changes):
+    def spoil(folder):
+        stored = json.loads((folder / "report.json").read_text())
+        (folder / "report.json").write_text(json.dumps(stored | changes))
+
+    return spoil
 
 
 def newer_predictions(folder):
@@ -112,7 +129,9 @@ def newer_predictions(folder):
         (lambda folder: (folder / "predictions.parquet").unlink(), "no such file"),
         (lambda folder: (folder / "predictions.parquet").write_text("PAR1"), "damaged"),
         (lambda folder: shutil.copy("fair/predictions.parquet", folder), "is not the table"),
-        (newer_report, "newer snnaudit"),
+        (edited(schema=2), "newer snnaudit"),
+        (edited(novelty=1), "'novelty' needs a newer snnaudit"),
+        (edited(verdict="fine"), "damaged at 'verdict'"),
         (newer_predictions, "newer snnaudit"),
     ],
 )

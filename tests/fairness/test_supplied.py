@@ -1,9 +1,11 @@
 from datetime import UTC, datetime
 
+import pandas as pd
 import pytest
 
 from snnaudit import SnnauditError
 from snnaudit.fairness import judge, provenance, read_supplied_predictions, write_predictions
+from snnaudit.report import write_reports
 from snnaudit.schema.policy import Policy
 from tests.fairness.synthetic import example, judged, predict, samples
 
@@ -62,7 +64,7 @@ def test_named_columns(path):
     table["person"] = [f"Person {number // 3}" for number in range(len(table))]
     table.assign(site=table.index % 2, notes="private").to_csv(path, index=False)
     options = {"target": "truth", "attributes": ["skin type"], "identity": "person"}
-    rule = {"attribute": "site", "tolerances": {"accuracy_gap": 0.2}}
+    rule = {"attribute": "Site", "tolerances": {"accuracy_gap": 0.2}}
     found = gate(path, {"rules": [rule]}, positive="female", **options)
     assert {check.attribute for check in found.checks} == {None, "skin_type", "site"}
     assert (found.model.positive, found.coverage[0].groups[0].identities) == ("Female", 100)
@@ -76,6 +78,52 @@ def test_empty_predictions_count_as_missing(path):
     table.assign(prediction=table["prediction"].mask(table.index < 100)).to_csv(path, index=False)
     found = gate(path)
     assert (found.verdict, found.coverage[0].groups[0].missing) == ("inconclusive", 100)
+
+
+def test_a_policy_may_spell_a_column_as_the_table_does(path):
+    TABLE.rename(columns={"race": "Skin Type"}).to_csv(path, index=False)
+    assert gate(path, {"attributes": ["Skin Type"]}).verdict == "fail"
+
+
+FAIR = predict(samples(300), 1.0)
+
+
+@pytest.mark.parametrize(
+    ("table", "options"),
+    [
+        (pd.concat([FAIR, FAIR.assign(dataset="field", race=None)]), {}),
+        (FAIR.assign(sex=None), {"attributes": ["race", "sex"]}),
+        (
+            pd.concat([FAIR, FAIR.assign(dataset="field", age=None)]),
+            {"policy": {"attributes": ["race", "age"]}},
+        ),
+    ],
+)
+def test_a_gated_column_that_is_empty_blocks_a_pass(path, table, options):
+    table.to_csv(path, index=False)
+    found = gate(path, **options)
+    assert found.verdict == "inconclusive"
+    assert "because no image has a group" in found.findings.reasons[0].text
+    write_reports(found, table, path.parent / "report")
+
+
+def test_sets_may_each_have_one_of_the_usual_attributes(path):
+    drawn = FAIR.rename(columns={"race": "skin_tone"}).assign(dataset="drawn")
+    pd.concat([FAIR, drawn]).to_csv(path, index=False)
+    assert gate(path).verdict == "pass"
+
+
+@pytest.mark.parametrize("column", ["Image ID", "photo"])
+def test_two_runs_are_not_pooled_for_want_of_a_column_name(path, column):
+    table = pd.concat([FAIR.assign(chip=chip) for chip in ("none", "board")])
+    table.rename(columns={"image": column}).to_csv(path, index=False)
+    with pytest.raises(SnnauditError, match="has several predictions"):
+        gate(path)
+
+
+def test_a_failure_on_a_chip_alone_has_a_next_step(path):
+    TABLE.assign(hardware="our-board").to_csv(path, index=False)
+    assert "the Black group" in gate(path).findings.next_steps[0]
 
 
 def test_a_chips_cost_is_unsettled_without_a_float_run(path):
@@ -105,6 +153,11 @@ def test_labels_that_are_the_groups_get_the_legal_notice(path):
         (TABLE.assign(label=TABLE["label"].mask(TABLE.index == 4, "Male.")), {}, "like 'Male'"),
         (TABLE.assign(race=TABLE.index), {}, "1,200 values"),
         (TABLE.assign(condition="clean"), {}, "no rows with the condition 'original'"),
+        (
+            pd.concat([FAIR, FAIR.assign(condition="cleaned", hardware="board")]),
+            {},
+            "faces on board has no rows with the condition 'original'",
+        ),
         (TABLE.assign(image=TABLE["image"].mask(TABLE.index == 4)), {}, "row 5 has no image"),
         (TABLE.drop(columns="image").assign(hardware=TABLE.index % 2), {}, "a column 'image'"),
     ],

@@ -83,6 +83,7 @@ def test_reasons_say_who_by_how_much_and_under_what_worst_first():
     assert "under grayscale" in first.text
     assert "-26.0 points in the White group" in first.text
     assert all("the Black group" in reason.text for reason in others)
+    assert first.text.endswith(("also fails without a chip.", "also fails on loihi2."))
     assert "87% for loihi2" in result("fail").findings.headline
 
 
@@ -121,6 +122,15 @@ def test_an_empty_or_tiny_group_blocks_a_pass(size):
 def test_the_other_groups_can_still_fail():
     table = predict(samples({"Black": 900, "White": 900, "Other": 2}), {None: 0.95, "Black": 0.6})
     assert check(judged(table), "accuracy_gap").outcome == "fail"
+
+
+def test_a_gap_is_called_the_widest_where_it_is_not_between_the_named_groups():
+    sizes = {"Asian": 10, "Black": 1500, "White": 1500}
+    table = predict(samples(sizes), {None: 0.95, "Black": 0.7, "Asian": 0.5})
+    detail = check(judged(table), "accuracy_gap").detail
+    assert "in the Black group" in detail
+    assert "The widest gap by race" in detail
+    assert "The gap by race" in check(result("fail"), "accuracy_gap").detail
 
 
 def test_a_group_without_positives_lacks_data():

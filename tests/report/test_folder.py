@@ -80,6 +80,13 @@ def test_an_audits_own_input_is_not_cleared(tmp_path, monkeypatch, read):
     assert contents(tmp_path) == before
 
 
+def test_an_input_is_known_under_any_of_its_names(tmp_path):
+    write("pass", tmp_path)
+    (tmp_path / "other.parquet").hardlink_to(tmp_path / "predictions.parquet")
+    with pytest.raises(SnnauditError, match="this audit reads it"):
+        clear_reports(tmp_path, inputs=[tmp_path / "other.parquet"])
+
+
 @pytest.mark.parametrize("out", ["file", "file/below"])
 def test_a_file_in_the_folders_place_is_refused_before_the_audit(tmp_path, out):
     (tmp_path / "file").write_text("mine")

@@ -81,11 +81,13 @@ def test_junit_has_a_case_for_each_check_and_fails_where_the_release_is_blocked(
     assert sum(int(suite.get("failures")) for suite in root) == len(blocking)
 
 
-def test_junit_skips_an_inconclusive_check_that_the_policy_allows():
-    result = synthetic.judged(audit("inconclusive").predictions, {"inconclusive": "allow"})
+@pytest.mark.parametrize(("floor", "failures"), [("off", "0"), (0.99, "2")])
+def test_junit_skips_an_inconclusive_check_that_the_policy_allows(floor, failures):
+    policy = {"inconclusive": "allow", "tolerances": {"accuracy_floor": floor}}
+    result = synthetic.judged(audit("inconclusive").predictions, policy)
     root = ElementTree.fromstring(render_junit(result))
     unsettled = sum(check.outcome == "inconclusive" for check in result.checks)
-    assert (root.get("failures"), int(root[0].get("skipped"))) == ("0", unsettled)
+    assert (root.get("failures"), int(root[0].get("skipped"))) == (failures, unsettled)
     assert unsettled > 0
 
 

@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 from snnaudit.report import write_reports
+from snnaudit.report.view import dataset_views
 from tests.fairness import synthetic
 from tests.report.examples import gallery_of
 from tests.report.test_terminal import printed
@@ -101,6 +102,11 @@ def test_every_format_shows_the_verdict_and_every_data_set(make, tmp_path):
         assert audit.result.verdict.upper() in text
         assert all(info.name in text for info in audit.result.datasets)
         assert "“None”" not in text
+
+
+def test_a_chip_alone_leads_with_its_unaltered_images():
+    table = synthetic.runs(IMAGES, conditions=("blur", "original"), hardware=["board"])
+    assert dataset_views(synthetic.judged(table))[0].first.condition == "original"
 
 
 def test_no_two_checks_share_a_cell_of_the_digest():

@@ -66,6 +66,14 @@ def test_names_stay_text():
     assert set(text).isdisjoint("\x1b\x00\u202e")
 
 
+@pytest.mark.parametrize("name", ["four_sets", "hostile"])
+def test_no_line_is_padded(name, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "200")
+    print_report(audit(name).result, None)
+    lines = printed(audit(name).result).splitlines()
+    assert capsys.readouterr().out.splitlines() == [line.rstrip() for line in lines]
+
+
 def test_the_summary_is_appended_to_the_jobs(tmp_path, monkeypatch, capsys):
     summary, result = tmp_path / "job.md", audit("fail").result
     summary.write_text("An earlier step.")

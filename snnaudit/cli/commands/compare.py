@@ -17,9 +17,12 @@ def command(
         Path | None, typer.Option(metavar="DIR", help="Also write the full report here.")
     ] = None,
 ) -> None:
-    """Test whether any group is worse off in NEW than in OLD, on the same images."""
+    """Test whether any group is worse off in NEW than in OLD, on the same images.
+
+    A gap that OLD has too does not block, so a pass does not show that NEW is fair.
+    """
     from snnaudit.cli.show import print_report
-    from snnaudit.fairness import compare, load_audit, load_policy
+    from snnaudit.fairness import load_audit, load_policy, rejudge
     from snnaudit.report import clear_reports, write_reports
 
     if out:
@@ -27,7 +30,7 @@ def command(
     before, after = load_audit(old), load_audit(new)
     options = ["--policy", str(policy)] if policy else []
     typed = shlex.join(["snnaudit", "compare", str(old), str(new), *options])
-    result = compare(before, after, load_policy(policy) if policy else None, command=typed)
+    result = rejudge(after, load_policy(policy) if policy else None, baseline=before, command=typed)
     if out:
         write_reports(result, after.predictions, out)
     print_report(result, out)

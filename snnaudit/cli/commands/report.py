@@ -20,6 +20,7 @@ def command(
     from snnaudit.cli.show import print_report
     from snnaudit.fairness import load_audit, load_policy, rejudge
     from snnaudit.report import clear_reports, write_reports
+    from snnaudit.report.folder import same_place
 
     out, baselines = out or folder, []
     try:
@@ -27,7 +28,7 @@ def command(
         baselines = [Path(audit.result.baseline.folder)] if audit.result.baseline else []
     finally:
         # An older report in another folder must not outlive an error, as if it were this one.
-        if out.resolve() != folder.resolve():
+        if not same_place(out, folder):
             clear_reports(out, inputs=baselines)
     typed = shlex.join(["snnaudit", "report", str(folder), "--policy", str(policy)])
     result = rejudge(audit, load_policy(policy) if policy else None, command=typed)
