@@ -63,7 +63,8 @@ def default_split(catalog: Catalog, card: Card, trained_by_us: bool) -> str:
         return HELD_OUT
     if card.trained_on is not None and not seen:
         return ALL
-    choices = "list the held-out images with --split FILE, or audit every image with --split all."
+    # `--split all` would bring in the training parts of the other sets too.
+    choices = "list the held-out images with --split FILE, or audit it alone with --split all."
     if seen:
         raise SnnauditError(
             f"{catalog.name}: the card says that the model was trained on this set, which has no "
