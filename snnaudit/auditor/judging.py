@@ -20,6 +20,9 @@ def judged(
     policy = options.policy
     if not isinstance(policy, Policy):
         policy = fairness.load_policy(None if policy is None else Path(policy))
+    if policy.attributes and options.attributes:
+        gated = (*policy.attributes, *options.attributes)
+        policy = policy.model_copy(update={"attributes": gated})
     baseline = None if options.baseline is None else fairness.load_audit(Path(options.baseline))
     judge = partial(fairness.judge, policy=policy, baseline=baseline)
     provenance = partial(fairness.provenance, started=started, command=options.command())

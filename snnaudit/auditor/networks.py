@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -11,6 +10,7 @@ from snnaudit.checkpoints import LoadedModel
 from snnaudit.checkpoints.pixels import normalise
 from snnaudit.datasets import Dataset, Source, calibration_images, read_batches
 from snnaudit.engine import capture_for_speed
+from snnaudit.engine.evaluation import are_readable
 from snnaudit.engine.machine import MAX_BATCH
 from snnaudit.errors import SnnauditError
 from snnaudit.hardware import Lowered, Profile, lower
@@ -21,7 +21,7 @@ from snnaudit.schema.card import Input
 def readable_images(dataset: Dataset, spec: Input, size: int) -> Iterator[Tensor]:
     """Normalised batches of at most `size`, without the images that cannot be read."""
     for batch in read_batches(dataset, spec, size):
-        readable = np.array([problem is None for problem in batch.problems])
+        readable = are_readable(batch.problems)
         if readable.any():
             yield normalise(batch.pixels[readable], spec)
 

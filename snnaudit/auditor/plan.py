@@ -10,7 +10,7 @@ from snnaudit import fairness
 from snnaudit.auditor.options import Location, Options
 from snnaudit.checkpoints import LoadedModel, load_model
 from snnaudit.conditions import Condition, choose_conditions, parse_condition
-from snnaudit.datasets import Dataset, content_hashes, read_batches, select_for_audit
+from snnaudit.datasets import Dataset, read_batches, select_for_audit
 from snnaudit.engine import choose_device
 from snnaudit.errors import SnnauditError
 from snnaudit.hardware import Profile, load_profile
@@ -58,10 +58,11 @@ def make_plan(
         options.model, card=options.card, source=options.source, allow_code=options.allow_code
     )
     card = model.card
-    chosen, skipped = select_for_audit(
+    datasets, skipped = select_for_audit(
         options.data,
         card=card,
         trained_by_us=model.training_hashes is not None,
+        training_hashes=model.training_hashes,
         split=None if options.split is None else str(options.split),
         limit=options.limit,
         target=options.target,
@@ -69,7 +70,6 @@ def make_plan(
         identity=options.identity,
         progress=progress,
     )
-    datasets = [_unseen(dataset, model) for dataset in chosen]
     plan = Plan(model, datasets, skipped, conditions, profiles, options.calibration_data, device)
 
     runs = [
@@ -106,19 +106,6 @@ def _profiles(hardware: Sequence[Location | Profile]) -> list[Profile]:
                 f"Two hardware profiles are named '{profile.name}'. Rename one of the files."
             )
     return list(profiles.values())
-
-
-def _unseen(dataset: Dataset, model: LoadedModel) -> Dataset:
-    """Leave out, and count, the images that a checkpoint of ours was trained on."""
-    if not model.training_hashes:
-        return dataset
-    seen = np.array([digest in model.training_hashes for digest in content_hashes(dataset)])
-    if seen.all():
-        raise SnnauditError(
-            f"{dataset.info.name}: {model.info.name} was trained on every one of these images. "
-            "Audit it on others."
-        )
-    return dataset.take(~seen).described(seen_in_training=int(seen.sum()))
 
 
 def _likely_accuracy(model: LoadedModel) -> float | None:

@@ -51,9 +51,7 @@ def run_plan(plan: Plan, progress: Progress) -> Observed:
             found = evaluate(dataset, machines, perturbing, card.input, advance)
         if not found.readable.any():
             raise SnnauditError(f"{name}: none of its images can be read. Check where they are.")
-        seen = dataset.info.seen_in_training
-        hashes, removed = found.hashes.tolist(), found.removed.tolist()
-        infos.append(complete_info(dataset, hashes, removed, seen_in_training=seen))
+        infos.append(complete_info(dataset, found.hashes.tolist(), found.removed.tolist()))
         tables.append(
             records.prediction_rows(dataset, found, plan.hardware, plan.conditions, card.classes)
         )

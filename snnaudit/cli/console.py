@@ -22,7 +22,7 @@ class TerminalProgress(Progress):
         self._console = Console(stderr=True)
 
     def say(self, message: str) -> None:
-        self._console.print(Text(printable(message)))
+        self._console.print(Text(printable(message)), soft_wrap=True)
 
     @contextmanager
     def task(self, description: str, total: int) -> Iterator[Callable[[int], None]]:

@@ -8,7 +8,7 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
-from snnaudit.engine.kernels.compiling import compiled_sums
+from snnaudit.compiling import compiled_sums
 from snnaudit.engine.kernels.memory import in_memory_order
 from snnaudit.hardware.wiring import INHIBITORY
 from snnaudit.network import Graph, Neuron, Node, OperationCounter, has_operations

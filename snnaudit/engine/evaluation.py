@@ -1,11 +1,10 @@
 """Every run on one data set, from a single reading of its images."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from snnaudit.checkpoints.pixels import normalise
@@ -36,7 +35,11 @@ class Evaluation:
 
     @property
     def readable(self) -> np.ndarray:
-        return np.equal(self.problems, None)  # type: ignore[call-overload]
+        return are_readable(self.problems)
+
+
+def are_readable(problems: Iterable[str | None]) -> np.ndarray:
+    return np.array([problem is None for problem in problems])
 
 
 def task_size(machine: Machine) -> int:
@@ -65,7 +68,7 @@ def evaluate(
             for name, value in values.items():
                 if name not in run:
                     run[name] = np.zeros((len(dataset), *value.shape[1:]), value.dtype)
-                run[name][rows] = value
+                run[name][rows[are_readable(batch.problems)]] = value
         advance(len(rows))
     return found
 
@@ -73,15 +76,15 @@ def evaluate(
 def _evaluate_batch(
     batch: ImageBatch, machines: Mapping[str, Machine], conditions: Sequence[Condition], spec: Input
 ) -> tuple[ImageBatch, dict[tuple[str, str], Values]]:
-    runs = {}
-    seeds = batch.seeds
-    readable = torch.tensor([problem is None for problem in batch.problems])
-    for condition in conditions:
-        images = normalise(condition.apply(batch.pixels, seeds), spec)
+    runs: dict[tuple[str, str], Values] = {}
+    readable = are_readable(batch.problems)
+    pixels, seeds = batch.pixels[readable], batch.seeds[readable]
+    for condition in conditions if len(pixels) else ():
+        images = normalise(condition.apply(pixels, seeds), spec)
         for hardware, machine in machines.items():
             values = machine(images, seeds.tolist(), measure=condition.name == ORIGINAL)
             scores = values.pop("scores")
-            if not scores[readable].isfinite().all():
+            if not scores.isfinite().all():
                 raise SnnauditError(
                     f"The model's scores are NaN or infinite for some images ({condition.name}, on "
                     f"{hardware}). Check its weights, and the card's mean and std."

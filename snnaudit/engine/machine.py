@@ -39,11 +39,11 @@ class Machine:
         self.totals = tuple(name for name in graph.outputs if name != "scores")
         """The graph's other outputs, each a count for every image."""
         measured = graph.copy()
+        self.meter = Meter(measured)
         steps = range(1, graph.timesteps + 1) if graph.timesteps <= MAX_EARLY_ANSWERS else ()
         early = [scores_after(measured, step) for step in steps]
         self._early = {f"step {n}": node for n, node in enumerate(early) if node and all(early)}
         measured.outputs |= self._early
-        self.meter = Meter(measured)
         if device.type == "cpu":
             choose_kernels(measured)
         else:
@@ -67,8 +67,8 @@ class Machine:
     def _batch(self, images: Tensor, seeds: list[int], measure: bool) -> dict[str, Tensor]:
         count = len(images)
         if missing := self.batch_size - count:
-            images = torch.cat([images, images.new_zeros(missing, *images.shape[1:])])
-            seeds += [0] * missing
+            images = torch.cat([images, images[-1].expand(missing, -1, -1, -1)])
+            seeds += seeds[-1:] * missing
         images = images.to(self.device)
         if not measure:
             return {"scores": self._plain(images, seeds)["scores"][:count]}

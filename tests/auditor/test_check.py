@@ -177,7 +177,7 @@ def test_images_that_the_checkpoint_was_trained_on_are_left_out(tmp_path):
     )
     result = snnaudit.audit(FAIR, data="sketch", split="all", limit=400, conditions="original")
     left_out = result.datasets[0].seen_in_training
-    assert left_out > 200 and result.runs[0].images == 400 - left_out
+    assert (left_out, result.runs[0].images) == (8000, 400)
     with pytest.raises(SnnauditError, match="trained on every one"):
         snnaudit.audit(FAIR, data="sketch", split="train", limit=20)
 
@@ -212,3 +212,11 @@ def test_a_crash_exits_2_not_1(cli, tmp_path, monkeypatch):
     monkeypatch.setattr("snnaudit.auditor.judging.judged", lambda *_: 1 / 0)
     done = cli("check", FAIR, "--out", tmp_path)
     assert done.code == 2 and "ZeroDivisionError" in done.err and "Traceback" not in done.err
+
+
+def test_an_attribute_is_gated_beside_those_of_the_policy(tmp_path):
+    table, policy = tmp_path / "board.csv", tmp_path / "policy.toml"
+    table.write_text("label,prediction,site,group\n" + "a,a,x,A\nb,b,y,B\n" * 20)
+    policy.write_text('attributes = ["site"]')
+    result = snnaudit.audit(predictions=table, attributes="group", policy=policy)
+    assert {check.attribute for check in result.checks} >= {"site", "group"}

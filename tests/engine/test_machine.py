@@ -72,6 +72,12 @@ def test_operations_count_the_analog_layer_once_and_each_spike_at_the_head():
     torch.testing.assert_close(found[OPERATIONS][:, 2], spikes * 2)
 
 
+def test_early_answers_do_not_count_a_head_again():
+    found = Machine(capture(built(Attention), images(2)))
+    counted = [layer for pairs in found.meter.counters.values() for layer, _ in pairs]
+    assert counted.count("head") == 1
+
+
 @pytest.mark.parametrize("chip", ["loihi2", "spinnaker", "spinnaker2", "edge-4bit"])
 @pytest.mark.parametrize("style", MODELS, ids=str)
 def test_kernels_leave_a_replay_exact(style, chip):

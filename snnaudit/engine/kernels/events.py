@@ -12,7 +12,7 @@ import numpy as np
 from numba import uintp
 from numpy import ndarray
 
-from snnaudit.engine.kernels.compiling import compiled
+from snnaudit.compiling import compiled
 from snnaudit.engine.kernels.vectors import SCAN, add_scaled, append_nonzero, load, store
 
 PADDING = -1

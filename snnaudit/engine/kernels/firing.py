@@ -9,7 +9,7 @@ from numba.extending import overload
 from numpy import ndarray
 from torch import Tensor
 
-from snnaudit.engine.kernels.compiling import compiled
+from snnaudit.compiling import compiled
 from snnaudit.engine.kernels.memory import in_memory_order
 from snnaudit.network import Firing, Neuron
 

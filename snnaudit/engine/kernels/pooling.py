@@ -8,7 +8,7 @@ from numba import uintp
 from numpy import ndarray
 from torch import Tensor
 
-from snnaudit.engine.kernels.compiling import compiled
+from snnaudit.compiling import compiled
 from snnaudit.network import Node
 from snnaudit.network.ops import pool_options
 

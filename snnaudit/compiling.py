@@ -1,0 +1,23 @@
+"""How every kernel is compiled: once for each machine, and free of the interpreter's lock.
+
+Kernels take plain tuples, not named ones: numba's cache pickles their classes, and an upgrade that
+renames one would leave a cache that cannot be read.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from numba import njit
+
+
+def compiled(function: Callable[..., Any], **options: Any) -> Any:
+    compile_it = partial(njit, function, nogil=True, error_model="numpy", **options)
+    try:
+        return compile_it(cache=True)
+    except RuntimeError:  # There is nowhere to write, so each process compiles for itself.
+        return compile_it()
+
+
+compiled_sums = partial(compiled, fastmath={"reassoc", "nnan", "nsz"})
+"""For sums of whole numbers, which are the same in any order."""
