@@ -73,11 +73,7 @@ def read_batches(dataset: Dataset, geometry: Geometry, size: int) -> Iterator[Im
 
 
 def complete_info(
-    dataset: Dataset,
-    hashes: Sequence[str | None],
-    removed: Sequence[str | None],
-    *,
-    seen_in_training: int = 0,
+    dataset: Dataset, hashes: Sequence[str | None], removed: Sequence[str | None]
 ) -> DatasetInfo:
     """Add what is known only after reading. `hashes` and `removed` follow the table's rows."""
     table, groups = dataset.table, dataset.info.groups
@@ -93,7 +89,6 @@ def complete_info(
     return dataset.described(
         sha256=hashlib.sha256("\n".join(sorted(lines)).encode()).hexdigest(),
         removals=tuple(removals),
-        seen_in_training=seen_in_training,
     ).info
 
 
