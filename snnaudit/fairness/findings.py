@@ -51,7 +51,9 @@ def _headline(result: Result, blocking: Sequence[Check]) -> str:
     elif result.verdict == "fail":
         text = f"{count} of {counted(total, 'check')} failed"
         if harmed := blocking[0].harmed:
-            text += f", and the worst harm is to the {harmed} group"
+            text += (
+                f", and the worst harm is to the {harmed} group ({words(blocking[0].attribute)})"
+            )
     else:
         text = f"No check failed, but the evidence cannot settle {count} of {total}"
     counts = [f"{outcomes.count(key)} {words}" for key, words in aside.items() if key in outcomes]

@@ -84,6 +84,7 @@ def test_reasons_say_who_by_how_much_and_under_what_worst_first():
     assert "-26.0 points in the White group" in first.text
     assert all("the Black group" in reason.text for reason in others)
     assert first.text.endswith(("also fails without a chip.", "also fails on loihi2."))
+    assert "the White group (race)" in result("fail").findings.headline
     assert "87% for loihi2" in result("fail").findings.headline
 
 
