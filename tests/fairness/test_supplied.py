@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 import pandas as pd
 import pytest
 
-from snnaudit import SnnauditError
+from snnaudit import SnnauditError, audit
 from snnaudit.fairness import judge, provenance, read_supplied_predictions, write_predictions
 from snnaudit.report import write_reports
 from snnaudit.schema.policy import Policy
@@ -52,10 +52,10 @@ def test_a_spreadsheets_table_gives_the_clean_ones_result(path):
 
 
 def test_our_own_predictions_file_gives_its_audits_figures(tmp_path):
-    audit = example("fail")
-    write_predictions(audit.predictions, tmp_path / "predictions.parquet")
+    own = example("fail")
+    write_predictions(own.predictions, tmp_path / "predictions.parquet")
     found = gate(tmp_path / "predictions.parquet", target="gender")
-    assert figures(found) == figures(audit.result)
+    assert figures(found) == figures(own.result)
     assert {check.outcome for check in found.checks if not check.tolerance} == {"not_applicable"}
 
 
@@ -105,6 +105,12 @@ def test_a_gated_column_that_is_empty_blocks_a_pass(path, table, options):
     assert found.verdict == "inconclusive"
     assert "because no image has a group" in found.findings.reasons[0].text
     write_reports(found, table, path.parent / "report")
+
+
+def test_a_named_attribute_is_gated_beside_the_policys(path):
+    FAIR.to_csv(path, index=False)
+    found = audit(predictions=path, attributes=["Age"], policy=Policy(attributes=["race"]))
+    assert {check.attribute for check in found.checks} == {None, "race", "age"}
 
 
 def test_sets_may_each_have_one_of_the_usual_attributes(path):
