@@ -4,6 +4,7 @@
  "state_dict": {...}, "training_hashes": uint8 [images, 8]}
 """
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -95,3 +96,6 @@ def save_atomically(contents: Mapping[str, Any], path: Path) -> None:
     # Given a path, torch would write the scratch file's name into the archive.
     with replacing(path) as scratch, scratch.open("wb") as file:
         torch.save(contents, file)
+        # Or a power cut could leave an empty file in the place of the last good one.
+        file.flush()
+        os.fsync(file.fileno())

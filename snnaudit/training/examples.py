@@ -1,7 +1,7 @@
 """The images that a run learns from: chosen, biased if asked, and decoded once."""
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,14 +14,18 @@ from snnaudit import datasets
 from snnaudit.checkpoints.pixels import normalise
 from snnaudit.conditions import Condition
 from snnaudit.datasets import Dataset, ImageBatch
+from snnaudit.datasets.spelling import respell
 from snnaudit.errors import SnnauditError
 from snnaudit.progress import Progress
-from snnaudit.schema.card import Input
+from snnaudit.schema.card import Card, Input
+from snnaudit.training.mitigation import cells_of
 from snnaudit.training.recipe import Recipe
 
 VALIDATION_SHARE, MAX_VALIDATION_IMAGES = 0.1, 2000
 MIN_IMAGES = 2
 _READ_AT_ONCE = 256
+
+Change = Callable[[NDArray[np.uint8]], NDArray[np.uint8]]
 
 
 @dataclass(frozen=True)
@@ -39,18 +43,27 @@ class Examples:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def images(self, rows: Tensor, device: torch.device, mirrored: Tensor | None = None) -> Tensor:
+    @property
+    def cells(self) -> Tensor:
+        return cells_of(self.labels, self.groups, int(self.labels.max()) + 1)
+
+    def images(self, rows: Tensor, device: torch.device, changes: Sequence[Change] = ()) -> Tensor:
         pixels = np.array(self.pixels[rows.numpy()])
-        if mirrored is not None:
-            pixels[mirrored.numpy()] = pixels[mirrored.numpy(), :, ::-1]
-        images = normalise(torch.from_numpy(pixels).to(device), self.spec)
-        return images.contiguous(memory_format=torch.channels_last)
+        for change in changes:
+            pixels = change(pixels)
+        return normalise(torch.from_numpy(pixels).to(device), self.spec)
+
+
+def mirrored(pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """Half of the images, by chance."""
+    chosen = (torch.rand(len(pixels)) < 0.5).numpy()
+    return np.where(chosen[:, None, None, None], pixels[:, :, ::-1], pixels)
 
 
 def choose_images(recipe: Recipe) -> Dataset:
     """The training part of the recipe's data, with any bias planted."""
     dataset = datasets.open_for_training(
-        recipe.data,
+        str(recipe.data),
         target=recipe.target,
         attributes=recipe.attributes,
         identity=recipe.identity,
@@ -73,12 +86,12 @@ def set_aside(dataset: Dataset) -> tuple[Dataset, Dataset]:
 
 
 def decode(
-    dataset: Dataset, spec: Input, conditions: Sequence[Condition], progress: Progress
+    dataset: Dataset, card: Card, conditions: Sequence[Condition], progress: Progress
 ) -> Examples:
     """Read the images, each under one of the conditions. `cleaned` leaves images out instead."""
     rows: list[int] = []
     hashes: list[str] = []
-    unreadable = 0
+    spec, unreadable = card.input, 0
     cleaned = any(condition.is_subset for condition in conditions)
     changes = [condition for condition in conditions if not condition.is_subset]
     with tempfile.TemporaryFile() as file, progress.task("Reading images", len(dataset)) as advance:
@@ -100,7 +113,7 @@ def decode(
     table = dataset.table.iloc[rows]
     attribute = next(iter(dataset.info.gated), "label")
     names = dataset.info.groups.get(attribute, dataset.classes)
-    labels, groups = _codes(table["label"], dataset.classes), _codes(table[attribute], names)
+    labels, groups = _codes(table["label"], card.classes), _codes(table[attribute], names)
     return Examples(pixels, spec, labels, groups, names, tuple(hashes), unreadable)
 
 
@@ -113,7 +126,7 @@ def _changed(batch: ImageBatch, conditions: Sequence[Condition]) -> NDArray[np.u
 
 
 def _codes(column: pd.Series, names: Sequence[str]) -> Tensor:
-    return torch.tensor(pd.Index(names).get_indexer(column), dtype=torch.int64)
+    return torch.tensor(pd.Index(names).get_indexer(respell(column, names)), dtype=torch.int64)
 
 
 def _group_and_number(text: str, option: str, meaning: str) -> tuple[str, float]:

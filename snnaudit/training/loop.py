@@ -1,21 +1,29 @@
 """The paper's protocol: AdamW under a cosine schedule, one epoch at a time."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from snnaudit import zoo
 from snnaudit.errors import SnnauditError
+from snnaudit.hardware import Profile
 from snnaudit.schema.model import Epoch
 from snnaudit.training.baselines import Preset
-from snnaudit.training.examples import Examples
-from snnaudit.zoo import Model
+from snnaudit.training.chip import ChipModel
+from snnaudit.training.examples import Examples, mirrored
+from snnaudit.training.mitigation import COLOUR, NEED_GROUPS, REWEIGHT, even_draw, recoloured
 
 WEIGHT_DECAY = 0.05
 WARM_UP_SHARE = 0.05
+
+Forward = Callable[[Tensor], Tensor]
+"""Images to scores, [T, B, K]."""
 
 
 def learning_rate_share(done: float) -> float:
@@ -28,9 +36,24 @@ class Loop:
     `state_dict()` between two epochs is all that is needed to go on exactly."""
 
     def __init__(
-        self, model: Model, objective: nn.Module, plan: Preset, seed: int, device: torch.device
+        self,
+        model: nn.Module,
+        objective: nn.Module,
+        plan: Preset,
+        seed: int,
+        device: torch.device,
+        *,
+        mitigations: Sequence[str] = (),
+        profile: Profile | None = None,
+        float_epochs: int = 0,
     ) -> None:
-        self.model = model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        """With a `profile`, every epoch is judged on it, and learns on it after `float_epochs`."""
+        # Others' code may view() a tensor, which the faster layout does not allow.
+        ours = isinstance(model, zoo.Model)
+        self.layout = torch.channels_last if ours else torch.contiguous_format
+        self.model = model.to(device, memory_format=self.layout) if ours else model.to(device)  # type: ignore[call-overload]
+        self.mitigations, self.profile, self.float_epochs = mitigations, profile, float_epochs
+        self.forward: Forward = partial(step_scores, model)
         self.objective = objective.to(device)
         self.plan, self.seed, self.device = plan, seed, device
         weights = [parameter for parameter in model.parameters() if parameter.ndim > 1]
@@ -41,11 +64,12 @@ class Loop:
             fused=True,
         )
         self.history: list[Epoch] = []
+        self.merits: list[float] = []
         self.best_weights: dict[str, Tensor] = {}
 
     @property
     def best(self) -> Epoch:
-        return max(self.history, key=lambda epoch: (epoch.accuracy, epoch.epoch))
+        return max(self.history, key=lambda epoch: (self.merits[epoch.epoch - 1], epoch.epoch))
 
     def run_epoch(
         self, learning: Examples, validation: Examples, advance: Callable[[int], None]
@@ -54,14 +78,19 @@ class Loop:
         with torch.random.fork_rng([] if self.device.type == "cpu" else [self.device]):
             torch.manual_seed(np.random.SeedSequence([self.seed, number]).generate_state(1)[0])
             with torch.backends.cudnn.flags(enabled=True, deterministic=True):
+                if number > self.float_epochs:
+                    self._move_to_chip(learning)
                 loss = self._learn(learning, advance)
+                self._move_to_chip(learning)
                 correct = self._predict(validation, advance) == validation.labels
         by_group = {
             name: _share(correct[validation.groups == index])
             for index, name in enumerate(validation.group_names)
         }
         epoch = Epoch(epoch=number, loss=loss, accuracy=_share(correct) or 0, by_group=by_group)
+        self.forward = partial(step_scores, self.model)
         self.history.append(epoch)
+        self.merits.append(self._merit(correct, validation))
         if self.best is epoch:
             weights = self.model.state_dict()
             self.best_weights = {
@@ -71,25 +100,44 @@ class Loop:
 
     def step(self, images: Tensor, labels: Tensor, groups: Tensor) -> Tensor:
         self.optimiser.zero_grad()
-        loss = self.objective(self.model.step_scores(images), labels, groups)
+        loss = self.objective(self.forward(images), labels, groups)
         loss.backward()
         self.optimiser.step()
         return loss.detach()
 
+    def _move_to_chip(self, examples: Examples) -> None:
+        if self.profile is not None:
+            rows = torch.linspace(0, len(examples) - 1, self.plan.batch_size).long()
+            images = examples.images(rows, self.device)
+            self.forward = ChipModel(self.model, self.profile, examples.spec, images)
+
+    def _merit(self, correct: Tensor, validation: Examples) -> float:
+        """Plain accuracy on biased images would prefer the epoch that kept the bias."""
+        cells = validation.cells
+        if NEED_GROUPS.isdisjoint(self.mitigations) or (cells < 0).all():
+            return _share(correct) or 0
+        return fmean(_share(correct[cells == cell]) or 0 for cell in cells[cells >= 0].unique())
+
     def _learn(self, examples: Examples, advance: Callable[[int], None]) -> float:
         self.model.train()
-        batches = torch.randperm(len(examples)).tensor_split(self._batches(examples))
+        evenly = REWEIGHT in self.mitigations
+        order = even_draw(examples.cells) if evenly else torch.randperm(len(examples))
+        batches = order.tensor_split(self._batches(examples))
+        changes = [mirrored, recoloured] if COLOUR in self.mitigations else [mirrored]
         total = torch.zeros((), device=self.device)
         for index, rows in enumerate(batches):
             done = (len(self.history) + (index + 0.5) / len(batches)) / self.plan.epochs
             for group in self.optimiser.param_groups:
                 group["lr"] = self.plan.learning_rate * learning_rate_share(done)
-            images = examples.images(rows, self.device, mirrored=torch.rand(len(rows)) < 0.5)
+            images = examples.images(rows, self.device, changes).contiguous(
+                memory_format=self.layout
+            )
             labels, groups = (x[rows].to(self.device) for x in (examples.labels, examples.groups))
             total += self.step(images, labels, groups)
             advance(len(rows))
-        if not total.isfinite():
-            raise SnnauditError("Training diverged: the loss is not finite. Lower --learning-rate.")
+        # A neuron that is fed NaN merely stays silent, so the loss alone can hide it.
+        if not all(values.isfinite().all() for values in (total, *self.model.parameters())):
+            raise SnnauditError("Training diverged to NaN or infinity. Lower --learning-rate.")
         return float(total) / len(batches)
 
     @torch.no_grad()
@@ -97,7 +145,8 @@ class Loop:
         self.model.eval()
         predictions = []
         for rows in torch.arange(len(examples)).tensor_split(self._batches(examples)):
-            predictions.append(self.model(examples.images(rows, self.device)).argmax(1).cpu())
+            images = examples.images(rows, self.device).contiguous(memory_format=self.layout)
+            predictions.append(self.forward(images).mean(0).argmax(1).cpu())
             advance(len(rows))
         return torch.cat(predictions)
 
@@ -110,6 +159,7 @@ class Loop:
             "objective": self.objective.state_dict(),
             "optimiser": self.optimiser.state_dict(),
             "history": [epoch.model_dump() for epoch in self.history],
+            "merits": self.merits,
             "best_weights": self.best_weights,
         }
 
@@ -118,7 +168,12 @@ class Loop:
         self.objective.load_state_dict(state["objective"])
         self.optimiser.load_state_dict(state["optimiser"])
         self.history = [Epoch(**epoch) for epoch in state["history"]]
-        self.best_weights = state["best_weights"]
+        self.merits, self.best_weights = state["merits"], state["best_weights"]
+
+
+def step_scores(model: nn.Module, images: Tensor) -> Tensor:
+    """[T, B, K]. A user's model gives only its final scores, so there T is 1."""
+    return model.step_scores(images) if isinstance(model, zoo.Model) else model(images)[None]
 
 
 def _share(flags: Tensor) -> float | None:

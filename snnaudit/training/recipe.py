@@ -1,26 +1,40 @@
 """Everything that decides what a training run produces."""
 
 import json
+import re
 import shlex
-from typing import Any, Literal
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt, field_validator
+from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from snnaudit import zoo
 from snnaudit.datasets import Dataset
 from snnaudit.schema.card import MAX_SIDE, MAX_TIMESTEPS, Card, Input
 from snnaudit.schema.record import Record
 from snnaudit.training.baselines import BASELINES, Preset
+from snnaudit.training.mitigation import CONSTRAIN, GAPS, MITIGATIONS
 
 MIN_SIDE = 16
-_FLAGS = {"attributes": "attribute", "conditions": "condition", "settings": "set"}
+FINE_TUNING = Preset(size=0, epochs=5, batch_size=32, learning_rate=2e-3)
+_FLAGS = {
+    "attributes": "attribute",
+    "conditions": "condition",
+    "settings": "set",
+    "parent": "from",
+    "parent_card": "card",
+    "mitigations": "mitigate",
+    "tolerances": "tolerance",
+    "hardware": "hw",
+}
+_PATHS = ("parent", "parent_card", "source", "hardware")
 
 
 class Recipe(Record):
-    """The options of `snnaudit train`. None takes the preset's or the data set's value."""
+    """The options of `snnaudit train`. None takes the preset's, parent's or data set's value."""
 
-    baseline: str
-    data: str
+    baseline: str | None = None
+    data: str | None = None
     preset: Literal["small", "paper"] = "small"
     settings: dict[str, Any] = Field(default_factory=dict)
     size: int | None = Field(default=None, ge=MIN_SIDE, le=MAX_SIDE)
@@ -38,22 +52,70 @@ class Recipe(Record):
     leakage: str | None = None
     """GROUP:CORRELATION."""
     conditions: tuple[str, ...] = ()
+    parent: Path | None = None
+    """The checkpoint to fine-tune."""
+    parent_card: Path | None = None
+    source: str | None = None
+    mitigations: tuple[str, ...] = ()
+    tolerances: dict[str, Annotated[float, Field(ge=0, le=1)]] = Field(default_factory=dict)
+    """For `constrain`, by the gap's name."""
+    hardware: str | None = None
+    """The profile to train through."""
 
     @field_validator("baseline")
     @classmethod
-    def _known(cls, name: str) -> str:
+    def _known(cls, name: str | None) -> str | None:
+        if name is None:
+            return None
         if name.casefold() not in BASELINES:
             raise ValueError(f"there is no '{name}'; choose from {', '.join(BASELINES)}")
         return name.casefold()
 
+    @field_validator("mitigations")
+    @classmethod
+    def _known_mitigations(cls, texts: tuple[str, ...]) -> tuple[str, ...]:
+        spelt = (text.casefold().replace("color", "colour") for text in texts)
+        names = {name.strip() for text in spelt for name in re.split("[+,]", text)}
+        if unknown := sorted(names.difference(MITIGATIONS)):
+            raise ValueError(f"there is no '{unknown[0]}'; choose from {', '.join(MITIGATIONS)}")
+        return tuple(name for name in MITIGATIONS if name in names)
+
+    @field_validator("tolerances")
+    @classmethod
+    def _known_gaps(cls, given: dict[str, float]) -> dict[str, float]:
+        tolerances = {re.sub("[ -]", "_", gap.casefold()): given[gap] for gap in given}
+        if unknown := sorted(tolerances.keys() - set(GAPS)):
+            raise ValueError(f"there is no gap '{unknown[0]}'; choose from {', '.join(GAPS)}")
+        return tolerances
+
+    @model_validator(mode="after")
+    def _options_agree(self) -> Self:
+        if self.tolerances and CONSTRAIN not in self.mitigations:
+            raise ValueError(f"--tolerance needs --mitigate {CONSTRAIN}")
+        if self.parent:
+            if self.settings or self.size or self.timesteps or self.preset != "small":
+                raise ValueError(
+                    "--from keeps the network: drop --preset, --set, --size, --timesteps"
+                )
+        elif self.source or self.parent_card:
+            raise ValueError("--source and --card describe a checkpoint: name it with --from")
+        elif not (self.baseline and self.data):
+            raise ValueError("name a BASELINE and its --data, or a checkpoint with --from")
+        elif self.hardware and self.epochs == 1:
+            raise ValueError("a new model learns in float before --hw, so it needs 2 --epochs")
+        return self
+
     @property
     def plan(self) -> Preset:
         """The preset with this recipe's changes."""
-        baseline = BASELINES[self.baseline]
-        preset: Preset = getattr(baseline, self.preset)
+        preset, settings = FINE_TUNING, {}
+        if not self.parent:
+            baseline = BASELINES[str(self.baseline)]
+            preset = getattr(baseline, self.preset)
+            settings = zoo.complete_settings(baseline.architecture, preset.settings | self.settings)
         return Preset(
             size=self.size or preset.size,
-            settings=zoo.complete_settings(baseline.architecture, preset.settings | self.settings),
+            settings=settings,
             epochs=self.epochs or preset.epochs,
             batch_size=self.batch_size or preset.batch_size,
             learning_rate=self.learning_rate or preset.learning_rate,
@@ -61,10 +123,11 @@ class Recipe(Record):
 
     def data_name(self, dataset: Dataset) -> str:
         """The name of a drawn set includes its dials. A path is the user's own business."""
-        return self.data if dataset.info.synthetic else dataset.info.name
+        return str(self.data) if dataset.info.synthetic else dataset.info.name
 
     def card(self, dataset: Dataset) -> Card:
-        baseline, plan = BASELINES[self.baseline], self.plan
+        """A new model's card."""
+        baseline, plan = BASELINES[str(self.baseline)], self.plan
         return Card(
             timesteps=self.timesteps or baseline.timesteps,
             target=str(dataset.info.target),
@@ -76,8 +139,10 @@ class Recipe(Record):
         )
 
     def command(self, dataset: Dataset) -> str:
+        """It is stored with the model, so it names files but never their folders."""
         options = self.model_dump(exclude_defaults=True) | {"data": self.data_name(dataset)}
-        words = ["snnaudit", "train", options.pop("baseline")]
+        options |= {name: Path(options[name]).name for name in _PATHS if name in options}
+        words = ["snnaudit", "train", *filter(None, [options.pop("baseline", None)])]
         for name, value in options.items():
             if isinstance(value, dict):
                 value = tuple(f"{key}={_spelt(item)}" for key, item in value.items())

@@ -6,19 +6,26 @@ from pathlib import Path
 
 import torch
 
-from snnaudit import zoo
 from snnaudit.checkpoints import native
 from snnaudit.conditions import parse_condition
+from snnaudit.datasets import Dataset
 from snnaudit.engine import choose_device
 from snnaudit.errors import SnnauditError
+from snnaudit.hardware import Profile, load_profile
 from snnaudit.progress import SILENT, Progress
 from snnaudit.schema.card import Card
+from snnaudit.schema.measures import FLOAT
 from snnaudit.schema.model import Epoch
+from snnaudit.training import origins
 from snnaudit.training.baselines import BASELINES
 from snnaudit.training.examples import Examples, choose_images, decode, set_aside
 from snnaudit.training.loop import Loop
-from snnaudit.training.losses import TaskLoss
+from snnaudit.training.mitigation import NEED_GROUPS, FairLoss
+from snnaudit.training.origins import Parent
 from snnaudit.training.recipe import Recipe
+
+FLOAT_SHARE = 2 / 3
+"""Of a new model's epochs under --hw. They settle BatchNorm's statistics, which a chip fixes."""
 
 
 def train(
@@ -29,22 +36,29 @@ def train(
     overwrite: bool = False,
     progress: Progress = SILENT,
 ) -> native.Native:
-    """Train, and write the best epoch to `out`.
+    """Train, and write the best epoch to `out`. A user's own model keeps its file's form.
 
     Until then the run is kept in `out` + ".resume", from which the same call goes on exactly.
     """
-    if out.is_dir():
-        raise SnnauditError(f"{out}: this is a folder. Name the checkpoint's file with --out.")
-    if out.exists() and not overwrite:
-        raise SnnauditError(f"{out}: exists already. Choose another --out, or pass --overwrite.")
-    plan, conditions = recipe.plan, [parse_condition(text) for text in recipe.conditions]
+    origins.check_outputs(recipe, out, overwrite)
+    conditions = [parse_condition(text) for text in recipe.conditions]
+    in_float = (recipe.hardware or FLOAT).strip().lower() == FLOAT
+    profile = None if in_float else load_profile(str(recipe.hardware))
+    parent = origins.load_parent(recipe) if recipe.parent else None
+    recipe = parent.completed(recipe) if parent else recipe
     dataset = choose_images(recipe)
-    card = recipe.card(dataset)
-    objective = TaskLoss(tet=BASELINES[recipe.baseline].tet)
-    loop = Loop(_new_model(card, recipe.seed), objective, plan, recipe.seed, choose_device(device))
-    learning, validation = (
-        decode(part, card.input, conditions, progress) for part in set_aside(dataset)
+    card = parent.card(dataset, recipe.data_name(dataset)) if parent else recipe.card(dataset)
+    loop = Loop(
+        parent.loaded.module if parent else origins.new_model(card, recipe.seed),
+        _objective(recipe, card, dataset),
+        recipe.plan,
+        recipe.seed,
+        choose_device(device),
+        mitigations=recipe.mitigations,
+        profile=profile,
+        float_epochs=0 if parent else int(FLOAT_SHARE * recipe.plan.epochs),
     )
+    learning, validation = (decode(part, card, conditions, progress) for part in set_aside(dataset))
     notes = list(dataset.info.notes)
     if unreadable := learning.unreadable + validation.unreadable:
         notes.append(f"Training images left out as missing or unreadable: {unreadable:,}.")
@@ -53,50 +67,75 @@ def train(
     for note in notes:
         progress.say(note)
 
-    command, saved = recipe.command(dataset), out.with_name(f"{out.name}.resume")
-    run = _fingerprint(
-        repr((plan, card, recipe.seed, recipe.baseline, notes)), learning, validation
+    lineage = parent and parent.loaded.info.sha256
+    options = (recipe.plan, card, recipe.seed, recipe.baseline, notes, lineage, profile)
+    run = _fingerprint(repr((options, recipe.mitigations, recipe.tolerances)), learning, validation)
+    saved = out.with_name(f"{out.name}.resume")
+    _run(loop, learning, validation, saved, run, progress)
+
+    hashes = frozenset(learning.hashes + validation.hashes)
+    if parent:
+        hashes |= parent.loaded.training_hashes or frozenset()
+        notes = [*parent.loaded.info.notes, *notes]
+    training = native.Training(
+        baseline=recipe.baseline or "",
+        command=recipe.command(dataset),
+        history=tuple(loop.history),
+        best_epoch=loop.best.epoch,
+        notes=tuple(dict.fromkeys([*notes, *_method(recipe, parent, profile)])),
     )
+    checkpoint = native.Native(card, training, loop.best_weights, hashes)
+    if parent and parent.original:
+        origins.write_users_model(parent.original, checkpoint, out)
+    else:
+        native.write(checkpoint, out)
+    saved.unlink()
+    return checkpoint
+
+
+def _objective(recipe: Recipe, card: Card, dataset: Dataset) -> FairLoss:
+    groups = dataset.info.groups.get(next(iter(dataset.info.gated), ""), ())
+    if len(groups) < 2 and (needy := sorted(NEED_GROUPS.intersection(recipe.mitigations))):
+        raise SnnauditError(
+            f"{dataset.info.name}: --mitigate {needy[0]} needs a column with two or more groups. "
+            "Name it with --attribute."
+        )
+    return FairLoss(
+        recipe.mitigations,
+        recipe.tolerances,
+        tet=recipe.baseline is not None and BASELINES[recipe.baseline].tet,
+        groups=len(groups),
+        classes=len(card.classes),
+        positive=card.classes.index(card.positive_class),
+    )
+
+
+def _run(
+    loop: Loop, learning: Examples, validation: Examples, saved: Path, run: str, progress: Progress
+) -> None:
     if saved.exists():
         loop.load_state_dict(_read_progress(saved, run))
         progress.say(f"Resuming after epoch {len(loop.history)}.")
     while True:
         native.save_atomically({"run": run, "loop": loop.state_dict()}, saved)
-        if len(loop.history) == plan.epochs:
-            break
-        title = f"Epoch {len(loop.history) + 1} of {plan.epochs}"
-        with progress.task(title, len(learning) + len(validation)) as advance:
-            epoch = loop.run_epoch(learning, validation, advance)
+        if len(loop.history) == loop.plan.epochs:
+            return
+        title = f"Epoch {len(loop.history) + 1} of {loop.plan.epochs}"
+        try:
+            with progress.task(title, len(learning) + len(validation)) as advance:
+                epoch = loop.run_epoch(learning, validation, advance)
+        except SnnauditError:
+            saved.unlink()  # it would fail in the same way, and stand in the way of other options
+            raise
         progress.say(f"{title}: {_describe(epoch)}")
 
-    training = native.Training(
-        baseline=recipe.baseline,
-        command=command,
-        history=tuple(loop.history),
-        best_epoch=loop.best.epoch,
-        notes=tuple(notes),
-    )
-    hashes = frozenset(learning.hashes + validation.hashes)
-    checkpoint = native.Native(card, training, loop.best_weights, hashes)
-    native.write(checkpoint, out)
-    saved.unlink()
-    return checkpoint
 
-
-def _new_model(card: Card, seed: int) -> zoo.Model:
-    with torch.random.fork_rng([]):
-        torch.default_generator.manual_seed(seed)
-        model = zoo.build(card.architecture, card.settings, zoo.task_of(card))
-        model.initialise()
-    try:
-        with torch.no_grad():
-            model.eval()(torch.zeros(1, *card.input.shape))
-    except RuntimeError as error:
-        raise SnnauditError(
-            f"{card.architecture} cannot take images of size {card.input.size} with these "
-            f"settings ({error}). Try a larger --size that is a multiple of 16."
-        ) from error
-    return model
+def _method(recipe: Recipe, parent: Parent | None, profile: Profile | None) -> list[str]:
+    """The report's note on how this run differs from the paper's protocol."""
+    ways = [f"from {parent.path.name}"] if parent else []
+    ways += [f"with --mitigate {'+'.join(recipe.mitigations)}"] if recipe.mitigations else []
+    ways += [f"through {profile.name}"] if profile else []
+    return [f"{'Fine-tuned' if parent else 'Trained'} {', '.join(ways)}."] if ways else []
 
 
 def _fingerprint(options: str, *parts: Examples) -> str:

@@ -1,6 +1,7 @@
 import pytest
 
-from snnaudit.training import Recipe
+from snnaudit.progress import Progress
+from snnaudit.training import Recipe, train
 
 
 @pytest.fixture(scope="session")
@@ -15,3 +16,17 @@ def tiny():
         "limit": 200,
     }
     return lambda **changes: Recipe(**options | changes)
+
+
+class Interrupting(Progress):
+    def __init__(self, at):
+        self.at = at
+
+    def say(self, message):
+        if message.startswith(self.at):
+            raise KeyboardInterrupt
+
+
+def interrupted(recipe, out, at="Epoch 2"):
+    with pytest.raises(KeyboardInterrupt):
+        train(recipe, out, progress=Interrupting(at))

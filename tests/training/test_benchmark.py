@@ -27,6 +27,7 @@ def test_seeds_give_their_mean_in_an_interval_that_encloses_theirs():
     [
         ("", "--data"),
         ("--data sketch --baseline vgg", "choose from"),
+        ("--data sketch --mitigate pray", "choose from reweight"),
         ("--data sketch --hw abacus", "abacus"),
         ("--data sketch --data nowhere", "nowhere"),
     ],
@@ -71,3 +72,17 @@ def test_the_grid_writes_its_tables_beside_the_papers_and_resumes(cli, tmp_path)
     outcome = cli(*grid, "--limit", 50)
     assert (outcome.code, "trained with other options" in outcome.err) == (2, True)
     assert (out / "benchmark.html").exists()
+
+
+@pytest.mark.slow
+def test_a_mitigation_is_a_row_beside_its_baseline_in_float_and_on_each_chip(cli, tmp_path):
+    utkface = trees.write(tmp_path / "UTKFace", trees.utkface_images(150))
+    grid = ("--data", utkface, "--mitigate", "colour,reweight", "--hw", "edge-4bit")
+    assert cli("benchmark", *QUICK, *grid, "--out", tmp_path / "out").code == 0
+    results = pd.read_csv(tmp_path / "out" / "results.csv").query("measure == 'equal_opportunity'")
+    names = ["vggsnn-tet", "vggsnn-tet+reweight+colour"]
+    rows = results[["baseline", "hardware"]].to_numpy().tolist()
+    assert rows == [[name, hardware] for name in names for hardware in ("float", "edge-4bit")]
+    assert results["paper"].notna().tolist() == [True, False, False, False]
+    model = load_audit(tmp_path / "out" / "utkface" / f"{names[1]}-seed0").result.model
+    assert "Trained with --mitigate reweight+colour." in model.notes

@@ -7,25 +7,12 @@ import torch
 from snnaudit import SnnauditError, audit, datasets, zoo
 from snnaudit.checkpoints import load_model
 from snnaudit.conditions import parse_condition
-from snnaudit.progress import SILENT, Progress
+from snnaudit.progress import SILENT
 from snnaudit.training import BASELINES, train
 from snnaudit.training.examples import choose_images, decode, set_aside
 from snnaudit.training.loop import learning_rate_share
 from tests.datasets import trees
-
-
-class Interrupting(Progress):
-    def __init__(self, at):
-        self.at = at
-
-    def say(self, message):
-        if message.startswith(self.at):
-            raise KeyboardInterrupt
-
-
-def interrupted(recipe, out, at="Epoch 2"):
-    with pytest.raises(KeyboardInterrupt):
-        train(recipe, out, progress=Interrupting(at))
+from tests.training.conftest import Interrupting, interrupted
 
 
 def test_the_checkpoint_holds_the_best_epoch_and_its_history(tiny, tmp_path):
@@ -35,7 +22,7 @@ def test_the_checkpoint_holds_the_best_epoch_and_its_history(tiny, tmp_path):
     history = loaded.info.history
     assert [epoch.epoch for epoch in history] == [1, 2, 3]
     assert list(history[0].by_group) == ["light", "medium", "brown", "dark"]
-    validation = decode(set_aside(choose_images(recipe))[1], loaded.card.input, [], SILENT)
+    validation = decode(set_aside(choose_images(recipe))[1], loaded.card, [], SILENT)
     scores = loaded.module(validation.images(torch.arange(len(validation)), torch.device("cpu")))
     accuracy = (scores.argmax(1) == validation.labels).double().mean().item()
     assert accuracy == pytest.approx(max(epoch.accuracy for epoch in history))
@@ -50,8 +37,12 @@ def test_the_audited_split_takes_no_part(tiny, tmp_path):
     assert trained.training_hashes.isdisjoint(datasets.content_hashes(audited))
 
 
-def test_a_resumed_run_writes_the_very_same_file(tiny, tmp_path):
-    recipe = tiny(epochs=3)
+@pytest.mark.parametrize(
+    "changes",
+    [{}, {"mitigations": ["reweight+constrain+balance+colour"], "hardware": "edge-4bit"}],
+)
+def test_a_resumed_run_writes_the_very_same_file(tiny, tmp_path, changes):
+    recipe = tiny(epochs=3, **changes)
     train(recipe, tmp_path / "straight.pt")
     interrupted(recipe, tmp_path / "resumed.pt")
     assert not (tmp_path / "resumed.pt").exists()
@@ -69,10 +60,17 @@ def test_the_seed_alone_decides_the_weights(tiny, tmp_path):
 def test_another_runs_progress_is_neither_used_nor_lost(tiny, tmp_path):
     interrupted(tiny(), tmp_path / "net.pt")
     saved = (tmp_path / "net.pt.resume").read_bytes()
-    for change in ({"epochs": 3}, {"limit": 150}, {"conditions": ["grayscale"]}):
+    changes = {"epochs": 3, "limit": 150, "conditions": ["grayscale"]}
+    for name, value in (changes | {"mitigations": ["colour"], "hardware": "loihi2"}).items():
         with pytest.raises(SnnauditError, match="unfinished run with other options"):
-            train(tiny(**change), tmp_path / "net.pt")
+            train(tiny(**{name: value}), tmp_path / "net.pt")
     assert (tmp_path / "net.pt.resume").read_bytes() == saved
+
+
+def test_a_run_that_diverged_leaves_nothing_in_the_way_of_the_next(tiny, tmp_path):
+    with pytest.raises(SnnauditError, match="Lower --learning-rate"):
+        train(tiny(learning_rate=1e30), tmp_path / "net.pt")
+    assert not any(tmp_path.iterdir())
 
 
 def test_a_damaged_progress_file_is_named(tiny, tmp_path):
@@ -92,6 +90,8 @@ def test_an_existing_file_is_replaced_only_on_request(tiny, tmp_path):
 
 def test_the_recorded_command_makes_the_same_file(cli, tiny, tmp_path):
     recipe = tiny(coverage=["dark:0.5"], leakage="light:0.3", conditions=["hue:-15"], seed=3)
+    fair = {"mitigations": ("constrain", "colour"), "tolerances": {"statistical_parity": 0.1}}
+    recipe = recipe.model_copy(update=fair)
     trained = train(recipe, tmp_path / "first.pt")
     outcome = cli(*shlex.split(trained.training.command)[1:], "--out", tmp_path / "second.pt")
     assert outcome.code == 0
@@ -109,10 +109,10 @@ def test_a_users_own_table_leaves_no_path_in_the_checkpoint(tiny, tmp_path):
 
 def test_several_conditions_share_the_images(tiny):
     dataset = choose_images(tiny())
-    spec, conditions = tiny().card(dataset).input, map(parse_condition, ["original", "grayscale"])
-    pixels = decode(dataset, spec, list(conditions), SILENT).pixels
+    card, conditions = tiny().card(dataset), map(parse_condition, ["original", "grayscale"])
+    pixels = decode(dataset, card, list(conditions), SILENT).pixels
     assert np.mean(np.ptp(pixels, axis=3).max(axis=(1, 2)) == 0) == pytest.approx(0.5, abs=0.1)
-    cleaned = decode(dataset, spec, [parse_condition("cleaned")], SILENT).pixels
+    cleaned = decode(dataset, card, [parse_condition("cleaned")], SILENT).pixels
     assert 180 < len(cleaned) < 200
     assert np.ptp(cleaned, axis=3).max(axis=(1, 2)).all()
 
@@ -138,6 +138,16 @@ def test_the_schedule_warms_up_and_follows_a_cosine():
         ("vggsnn --leakage purple:0.5", "must be one of"),
         ("vggsnn --condition sepia", "Unknown condition"),
         ("vggsnn --device tpu", "Unknown device"),
+        ("", "name a BASELINE"),
+        ("vggsnn --mitigate pray", "choose from reweight"),
+        ("vggsnn --tolerance equal_opportunity=0.1", "needs --mitigate constrain"),
+        ("vggsnn --mitigate constrain --tolerance luck=0.1", "choose from statistical_parity"),
+        ("vggsnn --mitigate constrain --tolerance equal_opportunity=5", "less than or equal to 1"),
+        ("vggsnn --hw abacus", "abacus"),
+        ("vggsnn --hw loihi2 --epochs 1", "needs 2 --epochs"),
+        ("vggsnn --source net.py:Net", "name it with --from"),
+        ("--from nowhere.pt", "no such file"),
+        ("--from nowhere.pt --size 64", "keeps the network"),
     ],
 )
 def test_bad_options_exit_2_and_write_nothing(cli, tmp_path, arguments, message):

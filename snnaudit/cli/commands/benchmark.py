@@ -20,6 +20,9 @@ def command(
     hw: Annotated[
         list[str] | None, option("NAME|FILE", "A hardware profile to audit on. Repeatable.")
     ] = None,
+    mitigate: Annotated[
+        list[str] | None, option("NAME", "Also train each baseline with this. Repeatable.")
+    ] = None,
     preset: train.Preset = "small",
     epochs: train.Epochs = None,
     size: train.Size = None,
@@ -43,6 +46,7 @@ def command(
         baselines=baseline or Grid.baselines,
         seeds=seed or Grid.seeds,
         hardware=hw or (),
+        mitigations=mitigate or (),
     )
     trials = run_benchmark(
         grid,

@@ -19,15 +19,31 @@ Texts = list[str] | None
 
 def command(
     baseline: Annotated[
-        str,
+        str | None,
         typer.Argument(
             metavar="BASELINE",
             help="srn18, sew-resnet, srn19, srn19-tet, vggsnn, vggsnn-tet, spikformer, sdt-v1, "
             "sdt-v2, sdt-v3, qkformer or statten.",
+            show_default=False,
         ),
-    ],
-    data: Annotated[str, option("PATH|NAME", "The data set to learn from.")],
+    ] = None,
+    *,
+    data: Annotated[
+        str | None, option("PATH|NAME", "The data set to learn from. With --from: its card's.")
+    ] = None,
     out: Annotated[Path, option("FILE", "The checkpoint to write.")],
+    parent: Annotated[
+        Path | None, option("CHECKPOINT", "Fine-tune this model, into a new file.", "--from")
+    ] = None,
+    source: options.Source = None,
+    card: Annotated[Path | None, option("FILE", "Default: CHECKPOINT with .toml.")] = None,
+    mitigate: Annotated[
+        Texts, option("NAME", "reweight, constrain, balance or colour. Repeatable.")
+    ] = None,
+    tolerance: Annotated[
+        Texts, option("GAP=LIMIT", "For constrain, as in equal_opportunity=0.05. Repeatable.")
+    ] = None,
+    hw: Annotated[str | None, option("NAME|FILE", "Train through this chip's arithmetic.")] = None,
     preset: Preset = "small",
     epochs: Epochs = None,
     limit: Limit = None,
@@ -42,7 +58,7 @@ def command(
     ] = None,
     target: options.Target = None,
     attribute: Annotated[
-        Texts, option("COLUMN", "The column of groups whose accuracy is tracked.")
+        Texts, option("COLUMN", "The column of groups to track, and to treat alike.")
     ] = None,
     identity: options.Identity = None,
     coverage: Annotated[
@@ -56,7 +72,7 @@ def command(
     ] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an old FILE.")] = False,
 ) -> None:
-    """Train one of the paper's baselines. Run it again to resume after an interruption."""
+    """Train one of the paper's baselines, or fine-tune a model. Run it again to resume."""
     from snnaudit.cli.console import TerminalProgress
     from snnaudit.files import validate
     from snnaudit.text import printable
@@ -81,6 +97,12 @@ def command(
         "coverage": coverage or (),
         "leakage": leakage,
         "conditions": condition or (),
+        "parent": parent,
+        "parent_card": card,
+        "source": source,
+        "mitigations": mitigate or (),
+        "tolerances": dict(map(parse_setting, tolerance or ())),
+        "hardware": hw,
     }
     recipe = validate(Recipe, values, "train")
     done = train(recipe, out, device=device, overwrite=overwrite, progress=TerminalProgress())

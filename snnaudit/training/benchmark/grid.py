@@ -37,6 +37,8 @@ class Grid:
     baselines: Sequence[str] = tuple(BASELINES)
     seeds: Sequence[int] = (0,)
     hardware: Sequence[str] = ()
+    mitigations: Sequence[str] = ()
+    """Each is trained beside the plain baseline. One may join several with a +."""
 
 
 @dataclass(frozen=True)
@@ -51,9 +53,13 @@ class _Cell:
         return name if self.condition == ORIGINAL else f"{name}-{self.condition}"
 
     @property
+    def model_name(self) -> str:
+        return "+".join([str(self.recipe.baseline), *self.recipe.mitigations])
+
+    @property
     def folder(self) -> Path:
-        recipe = self.recipe
-        return Path(self.dataset_name.replace(":", "-"), f"{recipe.baseline}-seed{recipe.seed}")
+        name = f"{self.model_name}-seed{self.recipe.seed}"
+        return Path(self.dataset_name.replace(":", "-"), name)
 
 
 def run_benchmark(
@@ -72,7 +78,7 @@ def run_benchmark(
             train(recipe, folder / CHECKPOINT, device=device, progress=progress)
         result = _finished_audit(folder, profiles) or audit(
             folder / CHECKPOINT,
-            data=[recipe.data],
+            data=[str(recipe.data)],
             hardware=profiles,
             conditions=[cell.condition],
             target=recipe.target,
@@ -83,7 +89,7 @@ def run_benchmark(
             progress=progress,
         )
         trials.append(
-            Trial(cell.dataset_name, recipe.baseline, recipe.seed, cell.condition, result)
+            Trial(cell.dataset_name, cell.model_name, recipe.seed, cell.condition, result)
         )
     sheets = {name: render(trials) for name, render in tables.SPREADSHEETS.items()}
     publish(out, {PAGE: page.render(trials, cells[0].recipe.preset)} | sheets, _MARKS)
@@ -94,11 +100,12 @@ def _cells(grid: Grid, options: dict[str, object]) -> list[_Cell]:
     sources = [*product(grid.data, [ORIGINAL]), *product(grid.cleaned, [CLEANED])]
     if not sources:
         raise SnnauditError("Name a data set to benchmark on with --data.")
+    ways = [[], *([name] for name in grid.mitigations)]
     cells: dict[Path, _Cell] = {}
     for data, condition in sources:
         dataset = None
-        for baseline, seed in product(grid.baselines, grid.seeds):
-            axes = {"baseline": baseline, "data": data, "seed": seed}
+        for baseline, way, seed in product(grid.baselines, ways, grid.seeds):
+            axes = {"baseline": baseline, "data": data, "mitigations": way, "seed": seed}
             subset = {"conditions": [CLEANED]} if condition == CLEANED else {}
             recipe = validate(Recipe, options | axes | subset, "benchmark")
             dataset = dataset or choose_images(recipe)
@@ -116,7 +123,7 @@ def _require_held_out_images(cell: _Cell) -> None:
     """Fail before hours of training, not after, if the set cannot be audited."""
     recipe = cell.recipe
     select_for_audit(
-        [recipe.data],
+        [str(recipe.data)],
         card=recipe.card(cell.dataset),
         trained_by_us=True,
         target=recipe.target,

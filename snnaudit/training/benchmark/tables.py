@@ -28,6 +28,7 @@ class Trial:
 
     dataset: str
     baseline: str
+    """With its mitigations, as in vggsnn+reweight."""
     seed: int
     condition: str
     result: Result
