@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from snnaudit.fairness import notices, observations
 from snnaudit.fairness.prose import counted, listed, told, words
+from snnaudit.fairness.retraining import retraining_steps
 from snnaudit.schema.measures import FLOAT, ORIGINAL, RunKey
 from snnaudit.schema.result import Check, Findings, Reason, Result, Verdict
 
@@ -121,6 +122,7 @@ def _next_steps(result: Result, blocking: Sequence[Check]) -> Iterator[str]:
     for check in failed:
         remedies.setdefault(*_remedy(result, check))
     yield from remedies.values()
+    yield from retraining_steps(result, failed)
 
     unsettled = [check for check in blocking if check.outcome == "inconclusive"]
     for check in unsettled:

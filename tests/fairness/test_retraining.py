@@ -1,0 +1,67 @@
+import pytest
+
+from snnaudit.fairness.retraining import retraining_steps
+from snnaudit.schema.model import Setting
+from tests.fairness.synthetic import RACES, judged, model_info, runs, samples
+
+BIASED = {None: 0.95, RACES[1]: 0.7}
+CHECK = "snnaudit check models/net.pt"
+
+
+def suggested(table, command=CHECK, policy=None, trained_on="faces", **model):
+    """The options of the suggested command, after its --from and before its --out."""
+    settings = (Setting(name="trained_on", value=[trained_on], origin="read"),)
+    result = judged(
+        table, policy, model=model_info(settings=settings, **{"format": "snnaudit"} | model)
+    )
+    provenance = result.provenance.model_copy(update={"command": command})
+    result = result.model_copy(update={"provenance": provenance})
+    steps = retraining_steps(result, [check for check in result.checks if check.outcome == "fail"])
+    if not steps:
+        return None
+    return (
+        steps[0].split("`snnaudit train --from models/net.pt ")[1].split(" --out net-fair.pt`")[0]
+    )
+
+
+def plain(accuracy, **options):
+    return runs(samples(), accuracy, conditions=["original"], **options)
+
+
+def test_each_finding_gets_its_remedy():
+    assert suggested(plain(BIASED)) == "--mitigate reweight"
+    assert suggested(runs(samples(), 0.95, grey=BIASED)) == "--mitigate colour"
+    on_chip = plain(0.95, hardware=["float", "mine"])
+    on_chip.loc[on_chip["hardware"] == "mine", "prediction"] = plain(BIASED)["prediction"].values
+    found = suggested(on_chip, f"{CHECK} --hw 'my chips/mine.toml'")
+    assert found == "--mitigate reweight --hw 'my chips/mine.toml'"
+    assert suggested(plain(BIASED, hardware=["float", "loihi2"])) == "--mitigate reweight"
+
+
+def test_parity_is_constrained_only_where_a_policy_gates_it():
+    images = samples()
+    images.loc[(images["race"] == RACES[0]) & (images.index % 2 == 0), "label"] = "Male"
+    table = runs(images, 0.99, conditions=["original"])
+    assert suggested(table) is None
+    found = suggested(table, policy={"tolerances": {"statistical_parity_gap": 0.1}})
+    assert found == "--mitigate constrain --tolerance statistical_parity=0.05"
+
+
+def test_a_set_that_was_only_audited_is_never_offered_for_training():
+    command = f"{CHECK} --data /data/faces"
+    assert suggested(plain(BIASED), command).startswith("--data /data/faces ")
+    assert suggested(plain(BIASED), command, trained_on="web").startswith("--data TRAINING_DATA ")
+
+
+def test_a_users_model_keeps_its_code_and_card():
+    own = "--card card.toml --source net.py:Net"
+    assert suggested(plain(BIASED), f"{CHECK} {own}", format="state dict").startswith(own)
+    assert suggested(plain(BIASED), format="state dict").startswith("--source FILE.py:CLASS")
+
+
+@pytest.mark.parametrize(
+    ("accuracy", "options"),
+    [(0.95, {}), (0.5, {}), (BIASED, {"format": "ONNX"}), (BIASED, {"command": None})],
+)
+def test_nothing_is_suggested_where_fine_tuning_cannot_help(accuracy, options):
+    assert suggested(plain(accuracy), **options) is None
