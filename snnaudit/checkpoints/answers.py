@@ -28,6 +28,7 @@ _FILLERS = {
     "input.std": 1,
 }
 _TABLES = ("input", "forward", "settings", "neurons")
+_ORDER = [*REQUIRED, "input.resize", "input.channels", "input.encoding"]
 
 CardSource = str | Path | Card | Mapping[str, Any] | None
 
@@ -76,10 +77,10 @@ class Answers:
             card = card.model_dump(exclude_unset=True)
         self._settings: dict[str, Setting] = {}
         given = flatten(card or {})
-        checked = flatten(self._validated(given).model_dump()) | {"positive": given.get("positive")}
+        checked = flatten(self._validated(given, self.card_name).model_dump())
         for name in given.keys() - {"version"}:
             # Reports show this, so it names no folder.
-            self._set(name, checked[name], "given", Path(self.card_name).name)
+            self._set(name, checked.get(name, given[name]), "given", Path(self.card_name).name)
 
     def __getitem__(self, name: str) -> Any:
         """The value so far, or None."""
@@ -99,6 +100,8 @@ class Answers:
                 f"{self.model}: {name} is {spelled(value)} by {where}, but "
                 f"{spelled(known.value)} by {known.detail}. Correct whichever is wrong."
             )
+        if name in REQUIRED:
+            self._validated({name: value}, f"{self.model}, by {where}")
         self._set(name, value, "read", where)
 
     def offer(self, name: str, value: Any, where: str) -> None:
@@ -124,16 +127,22 @@ class Answers:
                 "List one class for each output, in order."
             )
 
+    def refuse_unused(self, name: str, reason: str) -> None:
+        """Refuse a key or a table of the card's that would change nothing."""
+        shown = f"[{name}]" if name in _TABLES else name
+        if self.table(name) if name in _TABLES else self[name] is not None:
+            raise SnnauditError(
+                f"{self.card_name}: {shown} has no effect, since {reason}. Remove it."
+            )
+
     def record(self, setting: Setting) -> None:
         self._settings[setting.name] = setting
 
     @property
     def settings(self) -> tuple[Setting, ...]:
-        order = [*REQUIRED, *flatten(self._validated({}).model_dump(exclude={"version"}))]
-
         def place(setting: Setting) -> tuple[int, int, str]:
             table = setting.name.partition(".")[0]
-            known = order.index(setting.name) if setting.name in order else len(order)
+            known = _ORDER.index(setting.name) if setting.name in _ORDER else len(_ORDER)
             return _TABLES.index(table) if table in _TABLES else -1, known, setting.name
 
         return tuple(sorted(self._settings.values(), key=place))
@@ -148,13 +157,14 @@ class Answers:
     def _values(self) -> dict[str, Any]:
         return {name: s.value for name, s in self._settings.items() if s.value is not None}
 
-    def _validated(self, given: dict[str, Any]) -> Card:
+    @staticmethod
+    def _validated(given: dict[str, Any], source: str) -> Card:
         values = _FILLERS | given
         if "input" in given:  # not a table, which validation will say
             values = {name: item for name, item in values.items() if not name.startswith("input.")}
         if "classes" not in given:
             values.pop("positive", None)
-        return validate(Card, _nest(values), self.card_name)
+        return validate(Card, _nest(values), source)
 
     def _set(
         self, name: str, value: Any, origin: Literal["read", "given", "assumed", "missing"], by: str

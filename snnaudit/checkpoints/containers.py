@@ -9,6 +9,9 @@ from typing import Any, Literal
 from snnaudit.checkpoints import inert
 from snnaudit.errors import SnnauditError
 
+_MAX_BYTES = 8 << 30
+_MAX_EXPANSION = 20  # torch itself never compresses
+
 Format = Literal["PyTorch", "safetensors", "NIR", "ONNX", "TorchScript", "torch.export"]
 
 
@@ -42,25 +45,27 @@ def damaged(path: Path, error: Exception) -> SnnauditError:
     return SnnauditError(f"{path}: truncated or damaged ({cause}). Copy or save it again.")
 
 
-def optional_library(name: str, extra: str, path: Path) -> Any:
+def optional_library(name: str, packages: str, path: Path) -> Any:
     try:
         return importlib.import_module(name)
     except ImportError as error:
         raise SnnauditError(
-            f"{path}: reading it needs {name}. Run: pip install 'snnaudit[{extra}]'"
+            f"{path}: reading it needs {name}. Run: pip install {packages}"
         ) from error
 
 
 def _open(path: Path, head: bytes) -> Container:
-    if head.startswith(b"PK"):
-        return _open_archive(path)
-    if head.startswith(b"\x89HDF"):
-        return Container("NIR")
-    # Eight bytes give the length of a JSON header.
+    if path.stat().st_size > _MAX_BYTES:
+        raise SnnauditError(f"{path}: over 8 GiB, the limit for a model. Save the weights alone.")
+    # Eight bytes give the length of a JSON header, and may look like any other signature.
     if head[8:9] == b"{" and head[4:8] == bytes(4):
         from safetensors.torch import load_file
 
         return Container("safetensors", load_file(path))
+    if head.startswith(b"PK"):
+        return _open_archive(path)
+    if head.startswith(b"\x89HDF"):
+        return Container("NIR")
     if head.startswith(b"\x80"):
         with path.open("rb") as file:
             return Container("PyTorch", inert.load_stream(file))
@@ -78,7 +83,12 @@ def _open(path: Path, head: bytes) -> Container:
 
 def _open_archive(path: Path) -> Container:
     with zipfile.ZipFile(path) as archive:
-        names = archive.namelist()
+        names, expanded = archive.namelist(), sum(part.file_size for part in archive.infolist())
+        if expanded > min(_MAX_BYTES, _MAX_EXPANSION * max(path.stat().st_size, 1 << 20)):
+            raise SnnauditError(
+                f"{path}: expands to {expanded >> 20:,} MiB, over 8 GiB or {_MAX_EXPANSION} times "
+                "its size. Name the file as torch.save wrote it."
+            )
         folder = names[0].partition("/")[0]
         if f"{folder}/constants.pkl" in names:
             return Container("TorchScript")

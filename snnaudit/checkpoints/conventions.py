@@ -1,23 +1,27 @@
 """Work out from trial runs how a network takes time and where it puts its class scores."""
 
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import nn
 
 from snnaudit.checkpoints.answers import REQUIRED, Answers, spelled
-from snnaudit.checkpoints.driver import Driver
+from snnaudit.checkpoints.driver import Driver, Scores
 from snnaudit.checkpoints.layouts import Fit, find_fit
-from snnaudit.checkpoints.trial import Bench, Trial
+from snnaudit.checkpoints.trial import Bench
 from snnaudit.errors import SnnauditError
+from snnaudit.network import Dynamics, frameworks
 
 _SEEN = "a trial run"
+_HOW_TO_READ = 'how the {} of the steps become one score: "sum", "mean", "last" or "max"'
 _UNREACHABLE = 100  # a threshold from here up turns a neuron into an integrator
 
 
 def drive(network: nn.Module, answers: Answers) -> Driver | None:
     """The network behind its input coding and readout, or None while a question is open."""
     if answers["input.size"] is None or answers.is_open("forward.time"):
+        _foresee_membranes(network, answers)
         return None
     bench = Bench(network)
     fit = find_fit(bench, answers)
@@ -41,16 +45,16 @@ def drive(network: nn.Module, answers: Answers) -> Driver | None:
     answers.require("timesteps", REQUIRED["timesteps"])
     output = _choose_output(fit, answers)
     if output is None:
+        if any(fit.trial.kinds[at] == "membranes" and s.steps for at, s in fit.scores.items()):
+            answers.require("forward.readout", _HOW_TO_READ.format("values"))
         return None
-    scores = fit.scores[output]
+    scores = _oriented(fit, output, answers)
     readout = None if scores.axes == "bk" else _readout(fit, output, answers)
     threshold = _threshold(fit, output, answers) if scores.width == 1 else None
     answers.require_classes(max(scores.width, 2))
     for name, used in (("forward.readout", readout), ("forward.threshold", threshold)):
-        if used is None and answers[name] is not None:
-            raise SnnauditError(
-                f"{answers.card_name}: {name} has no effect on what this model returns. Remove it."
-            )
+        if used is None:
+            answers.refuse_unused(name, "this model's output does not call for it")
     if answers.missing:
         return None
     return Driver(
@@ -76,17 +80,45 @@ def _choose_output(fit: Fit, answers: Answers) -> Any:
     spikes = [place for place in places if kinds[place] == "spikes"]
     if len(places) == 1:
         answers.offer("forward.output", places[0], "the only one shaped like class scores")
-    elif len(spikes) == 1 and "logits" not in map(kinds.get, places) and _meant_to_fire(fit.trial):
+    elif (
+        len(spikes) == 1
+        and "logits" not in map(kinds.get, places)
+        and _fires(fit.trial.last_neurons)
+    ):
         answers.assume("forward.output", spikes[0], "the spikes, as in snnTorch's accuracy_rate")
     options = " or ".join(f"{spelled(at)} ({kinds[at] or 'values'})" for at in places)
     return answers.require("forward.output", f"which result to classify by: {options}")
 
 
-def _meant_to_fire(trial: Trial) -> bool:
-    last = trial.last_neurons
+def _oriented(fit: Fit, output: Any, answers: Answers) -> Scores:
+    """[B, T, K] and [B, K, T] look alike where there are as many steps as classes."""
+    scores, layout = fit.scores[output], fit.feed.layout
+    if scores.axes != "btk" or not scores.steps == scores.width > 1 or layout == "batch-merged":
+        answers.refuse_unused("forward.time_axis", "the shape of the scores shows it")
+        return scores
+    if layout == "batch-first":
+        answers.assume("forward.time_axis", 1, "as in its input")
+    axis = answers.require("forward.time_axis", "1 if it returns [B, T, K], or 2 if [B, K, T]")
+    return replace(scores, axes="bkt") if axis == 2 else scores
+
+
+def _fires(last: Dynamics | None) -> bool:
+    """Whether the last neurons are meant to, or only integrate."""
     if last is None:
         return True
     return last.reset != "none" and float(torch.as_tensor(last.threshold).max()) < _UNREACHABLE
+
+
+def _foresee_membranes(network: nn.Module, answers: Answers) -> None:
+    """Ask now what a trial run would ask later, so that the card is filled in once."""
+    layers = [adapter.dynamics for _, adapter in frameworks.adapters(network)]
+    if layers and not _fires(layers[-1]):
+        answers.require(
+            "forward.output", "if it returns a tuple, which item to classify by, from 0"
+        )
+        answers.require(
+            "forward.readout", f"if it returns every step, {_HOW_TO_READ.format('membranes')}"
+        )
 
 
 def _readout(fit: Fit, output: Any, answers: Answers) -> Any:
@@ -95,10 +127,7 @@ def _readout(fit: Fit, output: Any, answers: Answers) -> Any:
         answers.assume("forward.readout", "sum", "spike counts, as in every framework's tutorial")
     elif answers["timesteps"] == 1 or (kind == "logits" and fit.trial.last_neurons):
         answers.assume("forward.readout", "mean", "logits averaged over time, as in SpikingJelly")
-    return answers.require(
-        "forward.readout",
-        f'how the {kind or "values"} of the steps become one score: "sum", "mean", "last" or "max"',
-    )
+    return answers.require("forward.readout", _HOW_TO_READ.format(kind or "values"))
 
 
 def _threshold(fit: Fit, output: Any, answers: Answers) -> Any:

@@ -22,8 +22,8 @@ _OPTIONAL = {
     },
     "input": {"shorter_side": "for Resize(shorter_side), then CenterCrop(size)"},
     "forward": {
-        "output": "which item of a returned tuple to classify by, counting from 0",
-        "readout": 'for scores at each step, needed for membranes: "sum", "mean", "last" or "max"',
+        "output": "if it returns (spikes, membranes) and you classify by the membranes, 1",
+        "readout": 'needed for membranes: their "sum", "mean", "last" or "max" over the steps',
     },
     "settings": {},
 }

@@ -1,6 +1,7 @@
 """Exported models, which can be run but whose neurons have dissolved into arithmetic."""
 
 import copy
+import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,18 +22,9 @@ Operation = tuple[str, Sequence[Hashable], Sequence[Hashable]]
 # By their names in ONNX and in ATen, in lower case.
 _THRESHOLDS = {"greater", "greaterorequal", "less", "lessorequal", "gt", "ge", "lt", "le"}
 _THRESHOLDS |= {"sign", "floor", "round", "trunc", "heaviside", "floor_divide"}
-_SYNAPSES = {
-    "conv",
-    "gemm",
-    "matmul",
-    "convolution",
-    "_convolution",
-    "conv2d",
-    "linear",
-    "addmm",
-    "mm",
-    "bmm",
-}
+_SYNAPSES = {"conv", "gemm", "matmul"}
+_SYNAPSES |= {"convolution", "_convolution", "conv2d", "linear", "addmm", "mm", "bmm"}
+_MAX_INPUT = 200_000_000
 _RANDOM = ("rand", "bernoulli", "multinomial", "uniform", "normal")
 UNSEEN = "unseen"
 """The name of an operation that could hide neurons, such as a loop."""
@@ -71,6 +63,10 @@ class Exported(BlackBox):
 def _read_input(shape: Sequence[int | None], answers: Answers) -> int:
     """Record what the input's shape says, and return its batch axis."""
     where = "the exported input"
+    if math.prod(side or 1 for side in shape) > _MAX_INPUT:
+        raise SnnauditError(
+            f"{answers.model}: its input holds over {_MAX_INPUT:,} values. Export a smaller batch."
+        )
     read_image(shape[-3:] if len(shape) > 3 else shape[-1:], answers, where)
     if len(shape) not in (3, 5):
         return 0

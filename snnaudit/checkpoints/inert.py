@@ -7,7 +7,6 @@ Containers, numbers and tensors come back as themselves. Every other class or fu
 import io
 import math
 import pickle
-import struct
 import zipfile
 from collections import OrderedDict
 from collections.abc import Callable
@@ -84,17 +83,16 @@ def load_zip(archive: zipfile.ZipFile, folder: str) -> Any:
 
 def load_stream(file: IO[bytes]) -> Any:
     """Read a plain pickle, or torch's format before 1.6: pickles, then each storage's bytes."""
-    first = _Unpickler(file).load()
-    if type(first) is not int or first != _LEGACY_MAGIC:
-        return first
-    _version, _system = _Unpickler(file).load(), _Unpickler(file).load()
-    main = _Unpickler(file)
+    main, keys = _Unpickler(file), []
     contents = main.load()
-    keys = _Unpickler(file).load()
+    if type(contents) is int and contents == _LEGACY_MAGIC:
+        _version, _system = _Unpickler(file).load(), _Unpickler(file).load()
+        main = _Unpickler(file)
+        contents, keys = main.load(), _Unpickler(file).load()
     if set(keys) != set(main.storages):
         raise pickle.UnpicklingError("some tensors have no data")
     for key in keys:
-        struct.unpack("<q", file.read(8))
+        file.read(8)  # its length
         _fill(main.storages[key], file)
     return contents
 

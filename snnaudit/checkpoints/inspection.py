@@ -1,13 +1,12 @@
 """Describe a model file, and what is still needed to audit it."""
 
-import shlex
 from pathlib import Path
 
 import torch
 
 from snnaudit.checkpoints.answers import card_beside
 from snnaudit.checkpoints.draft import draft_card
-from snnaudit.checkpoints.loader import Examination, examine
+from snnaudit.checkpoints.loader import Examination, command_line, examine
 from snnaudit.errors import SnnauditError
 from snnaudit.files import replacing
 from snnaudit.network import Dynamics, frameworks
@@ -36,10 +35,6 @@ def inspect_model(
         with replacing(card_path) as scratch:
             scratch.write_text(draft_card(answers.settings), encoding="utf-8")
 
-    options = [str(path)]
-    options += ["--card", str(card)] if card else []
-    options += ["--source", source] if source else []
-    options += ["--allow-code"] if allow_code else []
     return Inspection(
         file=str(path),
         format=reading.format,
@@ -57,15 +52,16 @@ def inspect_model(
         card=str(card_path) if card_path else None,
         ready=found.module is not None,
         obstacle=reading.obstacle,
-        next_step=_next_step(found, shlex.join(options), card_path),
+        next_step=_next_step(found, command_line(path, card, source, allow_code), card_path),
     )
 
 
 def _next_step(found: Examination, arguments: str, card: Path | None) -> str | None:
     needs, missing = found.reading.needs, found.answers.missing
-    if found.reading.obstacle and not needs:
+    if found.reading.obstacle and needs is None:
         return None
-    check = f"snnaudit check {arguments} {needs or ''}".strip()
+    arguments = f"{arguments} {needs or ''}".strip()
+    check = f"snnaudit check {arguments}"
     if not missing:
         return check
     if card is None:

@@ -71,6 +71,8 @@ def find_fit(bench: Bench, answers: Answers) -> Fit | None:
         answers.read("timesteps", other_steps[0].steps, "the model's own time loop")
     # The way that got furthest is the likeliest to be the right one.
     fault = max(faults, key=lambda fault: fault[0])[1]
+    if isinstance(fault, IndexError) and not answers["timesteps"]:
+        return None  # Its own loop may be longer than the trial's sequence.
     cause = str(fault).strip().rpartition("\n")[2].rstrip(".")
     cause = cause if isinstance(fault, _Misfit) else f"it raises {type(fault).__name__}: {cause}"
     raise SnnauditError(
@@ -125,8 +127,8 @@ def _try(bench: Bench, feed: Feed, shape: tuple[int, ...], answers: Answers) -> 
         raise _Misfit("it takes time for a part of the batch")
     scores = {}
     for place, output in trial.outputs.items():
-        found = _as_scores(output, sizes[1], feed, classes)
-        if found and found == _as_scores(small.outputs[place], sizes[0], feed, classes):
+        found = _as_scores(output, sizes[1], feed, trial, answers)
+        if found and found == _as_scores(small.outputs[place], sizes[0], feed, small, answers):
             scores[place] = found
     if not scores:
         shapes = ", ".join(str(list(output.shape)) for output in trial.outputs.values())
@@ -139,19 +141,26 @@ def _try(bench: Bench, feed: Feed, shape: tuple[int, ...], answers: Answers) -> 
     fit = Fit(feed, images, trial, scores, steps or per_step)
     if not chosen and feed.layout == "loop" and not _remembers(bench, fit):
         raise _Misfit("it runs one step and forgets its state between calls")
-    is_plain = bench.has_neurons and feed.layout in ("inside", "loop")
-    if not chosen and not is_plain and _mixes_images(bench, fit):
+    # The card's word, counted steps and a plain batch each vouch for the layout; one is too few.
+    reasons = chosen + bench.has_neurons + (feed.layout in ("inside", "loop"))
+    if reasons < 2 and _mixes_images(bench, fit):
         raise _Misfit("one image changes another's scores")
     return fit
 
 
-def _as_scores(output: Tensor, batch: int, feed: Feed, classes: int) -> Scores | None:
+def _as_scores(
+    output: Tensor, batch: int, feed: Feed, trial: Trial, answers: Answers
+) -> Scores | None:
+    classes = len(answers["classes"] or ())
+    steps = answers["timesteps"] or trial.timesteps or feed.timesteps
     shape = list(output.shape)
     while len(shape) > 2 and shape[-1] == 1:
         shape.pop()
     if feed.layout == "batch-merged" and shape[:1] == [batch * feed.timesteps]:
         shape = [batch, feed.timesteps, *shape[1:], 1][:3]
-    if len(shape) == 2 and shape[0] == batch and classes == 2 < shape[1] == feed.timesteps:
+    # An export hides its last layer.
+    one_output = trial.width == 1 if trial.width else classes == 2 < max(steps, output.ndim)
+    if shape == [batch, steps] and steps > 1 and one_output:
         shape.append(1)
     if len(shape) in (2, 3) and shape[1] == batch:
         return Scores("tbk", shape[0], [*shape, 1][2])
@@ -159,7 +168,7 @@ def _as_scores(output: Tensor, batch: int, feed: Feed, classes: int) -> Scores |
         return None
     if len(shape) < 3:
         return Scores("bk", None, [*shape, 1][1])
-    if shape[1] == classes != shape[2] and shape[2] > 1:
+    if shape[1] != steps and shape[2] > 1 and (shape[2] == steps or shape[1] == classes):
         return Scores("bkt", shape[2], shape[1])
     return Scores("btk", shape[1], shape[2])
 

@@ -1,5 +1,6 @@
 """Load a model with nothing guessed in silence."""
 
+import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -62,7 +63,7 @@ def load_model(
     found = examine(model, card=card, source=source, allow_code=allow_code)
     answers, reading, path = found.answers, found.reading, found.path
     if found.module is None:
-        raise _incomplete(found)
+        raise _incomplete(found, source, allow_code)
     complete, trained = answers.card(), reading.trained
     info = ModelInfo(
         name=path.name if path else answers.model,
@@ -89,7 +90,7 @@ def examine(
         if source:
             raise SnnauditError("A live module needs no source. Leave that argument out.")
         path, answers = None, Answers(type(model).__name__, card)
-        reading = read_module(model)
+        reading = read_module(model, answers)
     else:
         path = Path(model)
         if card is None and path.is_file() and card_beside(path).is_file():
@@ -112,28 +113,31 @@ def examine(
 
 
 def _driven(network: nn.Module, answers: Answers, takes_settings: bool) -> nn.Module | None:
-    unused = ["architecture"] if answers["architecture"] else []
-    unused += ["[settings]"] if answers.table("settings") and not takes_settings else []
-    if unused:
-        raise SnnauditError(
-            f"{answers.card_name}: {unused[0]} has no effect, since this model brings its own "
-            "network. Remove it."
-        )
+    for name in ("architecture",) if takes_settings else ("architecture", "settings"):
+        answers.refuse_unused(name, "this model brings its own network")
     forget_state(network.eval())
     declare_equations(network, answers)
     return drive(network, answers)
 
 
-def _incomplete(found: Examination) -> SnnauditError:
+def command_line(path: Path, card: Path | None, source: str | None, allow_code: bool) -> str:
+    """The arguments that `inspect` and `check` share."""
+    words = [str(path)]
+    words += ["--card", str(card)] if card else []
+    words += ["--source", source] if source else []
+    return shlex.join(words + (["--allow-code"] if allow_code else []))
+
+
+def _incomplete(found: Examination, source: str | None, allow_code: bool) -> SnnauditError:
     answers = found.answers
-    if found.reading.obstacle:
-        return SnnauditError(f"{answers.model}: {found.reading.obstacle}")
-    if len(answers.missing) == 1:
-        lacks = f"{answers.missing[0].name} ({answers.missing[0].detail})"
-    else:
-        lacks = ", ".join(setting.name for setting in answers.missing)
-    if answers.card_path or not found.path:
-        step = f"Add {'it' if len(answers.missing) == 1 else 'them'} to {answers.card_name}."
-    else:
-        step = f"Draft a card with: snnaudit inspect {found.path} --write-card"
+    path, reading, missing = found.path, found.reading, answers.missing
+    draft = None
+    if path and missing and not answers.card_path:
+        arguments = f"{command_line(path, None, source, allow_code)} {reading.needs or ''}".strip()
+        draft = f"Draft a card with: snnaudit inspect {arguments} --write-card"
+    if reading.obstacle:
+        step = f" {draft}" if draft and reading.needs is not None else ""
+        return SnnauditError(f"{answers.model}: {reading.obstacle}{step}")
+    lacks = ", ".join(f"{s.name} ({s.detail})" if len(missing) < 3 else s.name for s in missing)
+    step = draft or f"Add {'it' if len(missing) == 1 else 'them'} to {answers.card_name}."
     return SnnauditError(f"{answers.model}: still needs {lacks}. {step}")

@@ -13,9 +13,13 @@ _THE_USERS_CHOICE = ("positive", "expected_accuracy")
 
 
 def read_native(trained: Native, answers: Answers) -> Reading:
-    for name, value in flatten(trained.card.model_dump(exclude={"version"})).items():
+    own = flatten(trained.card.model_dump(exclude={"version"}))
+    for setting in answers.settings:
+        if setting.name not in (*own, *_THE_USERS_CHOICE):
+            answers.refuse_unused(setting.name, f"{answers.model} carries its own card")
+    for name, value in own.items():
         (answers.offer if name in _THE_USERS_CHOICE else answers.read)(name, value, "its own card")
-    _refuse_conventions(answers)
+    answers.read("input.encoding", "direct", "the architecture")
     card = answers.card()
     try:
         network = trained.build(card)
@@ -48,16 +52,8 @@ def read_official(reading: Reading, saved: Mapping[str, Any], answers: Answers) 
         answers.read("input.channels", "gray", "the first layer")
     elif answers["input.channels"] == "gray":
         answers.read("input.channels", "rgb", "the first layer")
-    _refuse_conventions(answers)
-    answers.require_classes(found.classes)
-    return True
-
-
-def _refuse_conventions(answers: Answers) -> None:
     answers.read("input.encoding", "direct", "the architecture")
     for table in ("forward", "neurons"):
-        if answers.table(table):
-            raise SnnauditError(
-                f"{answers.card_name}: [{table}] has no effect, since snnaudit builds this "
-                "architecture itself. Remove it, or name your own class with --source."
-            )
+        answers.refuse_unused(table, "snnaudit builds this architecture unless --source is given")
+    answers.require_classes(found.classes)
+    return True

@@ -13,11 +13,13 @@ from snnaudit.checkpoints.containers import damaged, optional_library
 from snnaudit.checkpoints.exported import UNSEEN, Exported, Operation, check_dynamics
 from snnaudit.errors import SnnauditError
 
+_PACKAGES = "onnx onnxruntime"
+
 
 class OnnxModel(Exported):
     def __init__(self, path: Path, answers: Answers) -> None:
-        onnx = optional_library("onnx", "onnx", path)
-        optional_library("onnxruntime", "onnx", path)
+        onnx = optional_library("onnx", _PACKAGES, path)
+        optional_library("onnxruntime", _PACKAGES, path)
         try:
             model = onnx.load(path, format="protobuf")
         except onnx.checker.ValidationError as error:

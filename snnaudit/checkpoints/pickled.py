@@ -11,9 +11,12 @@ from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from snnaudit.checkpoints.inert import StandIn, origin_of
+from snnaudit.checkpoints.saved import NOT_THE_NETWORKS, is_plain
+from snnaudit.errors import SnnauditError
 from snnaudit.network import frameworks
 
 _KNOWN_PLACES = re.compile(
@@ -26,6 +29,7 @@ _PLAIN_LAYERS = {
     *("Flatten", "Unflatten", "Identity", "ZeroPad2d", "ReLU", "Sigmoid", "Softmax", "LogSoftmax"),
 }
 _BOOKKEEPING = {*vars(nn.Module()), "mem", "syn", "spk", "reset", "v_mem", "i_syn", "v", "v_seq"}
+_MAX_MODULES, _MAX_DEPTH = 10_000, 100
 
 
 class NeedsSource(Exception):
@@ -43,6 +47,16 @@ def modules_of(module: StandIn, name: str = "") -> Iterator[tuple[str, StandIn]]
             yield from modules_of(child, f"{name}.{key}".lstrip("."))
 
 
+def refuse_endless(module: StandIn, model: str) -> None:
+    """A pickle may share its modules without bound, or hold one within itself."""
+    for count, (layer, _) in enumerate(modules_of(module)):
+        if count > _MAX_MODULES or layer.count(".") > _MAX_DEPTH:
+            raise SnnauditError(
+                f"{model}: has over {_MAX_MODULES:,} modules, or nests them over {_MAX_DEPTH} "
+                "deep. Save its state_dict() instead."
+            )
+
+
 def state_of(module: StandIn) -> dict[str, Any]:
     """What `state_dict()` would have given."""
     state = {}
@@ -56,6 +70,38 @@ def state_of(module: StandIn) -> dict[str, Any]:
 
 def _tensors(module: StandIn) -> dict[str, Any]:
     return {**module.attributes.get("_parameters", {}), **module.attributes.get("_buffers", {})}
+
+
+def differences(module: StandIn, network: nn.Module) -> Iterator[tuple[str, Any, Any]]:
+    """The classes and constants, which no state dict holds, that the two do not share."""
+    while module.origin.endswith("DataParallel"):
+        module = module.attributes["_modules"]["module"]
+    own = dict(network.named_modules(remove_duplicate=False))
+    for layer, part in modules_of(module):
+        if "surrogate_function" in layer:  # It shapes only the gradient.
+            continue
+        # The network's own class may have been renamed, or wrapped.
+        kinds = part.origin.rpartition(".")[2], type(own.get(layer)).__name__
+        if layer and kinds[0] != kinds[1]:
+            yield layer, kinds[0], kinds[1] if layer in own else "missing"
+            continue
+        theirs, ours = _constants(part.attributes), _constants(vars(own[layer]))
+        for name in theirs:
+            if name in ours and theirs[name] != ours[name]:
+                yield f"{layer}.{name}".lstrip("."), theirs[name], ours[name]
+
+
+def _constants(attributes: dict[str, Any]) -> dict[str, Any]:
+    # SpikingJelly keeps some as the values to which it resets its "memories".
+    values = {**attributes, **attributes.get("_memories_rv", {})}
+    constants = {}
+    for name, value in values.items():
+        value = value.tolist() if isinstance(value, Tensor) and value.ndim < 2 else value
+        if name in _BOOKKEEPING or name.lstrip("_") in (*NOT_THE_NETWORKS, "batch_size"):
+            continue
+        if value is None or is_plain(value):
+            constants[name] = list(value) if isinstance(value, tuple) else value
+    return constants
 
 
 def rebuild(module: StandIn) -> nn.Module:
@@ -73,6 +119,8 @@ def _rebuild(module: StandIn) -> nn.Module:
             # Sinabs' own hooks only count; any other may change what the layer does.
             if not origin_of(hook).startswith("sinabs."):
                 raise NeedsSource(f"the hook {origin_of(hook)}")
+    if "forward" in attributes:
+        raise NeedsSource("a replaced forward method")
     if not _KNOWN_PLACES.match(module.origin):
         raise NeedsSource(f"the class {module.origin}")
 
@@ -110,9 +158,10 @@ def _construct(kind: type[nn.Module], module: StandIn) -> nn.Module:
     arguments = {name: module.attributes[name] for name in names if name in module.attributes}
     if "bias" in names:
         arguments["bias"] = tensors.get("bias") is not None
-    layer = kind(**arguments)
-    layer.load_state_dict({name: value for name, value in tensors.items() if value is not None})
-    return layer
+    with torch.device("meta"):  # The arguments may ask for any amount of memory.
+        layer = kind(**arguments)
+    layer.load_state_dict({k: v for k, v in tensors.items() if v is not None}, assign=True)
+    return layer.float()
 
 
 class _OverTime(nn.Sequential):

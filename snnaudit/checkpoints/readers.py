@@ -6,9 +6,9 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from snnaudit.checkpoints import native, nir_graph, nir_layers, pickled, weights
+from snnaudit.checkpoints import native, nir_graph, nir_layers, pickled, saved, weights
 from snnaudit.checkpoints.answers import Answers
-from snnaudit.checkpoints.containers import open_container
+from snnaudit.checkpoints.containers import Container, open_container
 from snnaudit.checkpoints.exported import Program, read_image
 from snnaudit.checkpoints.official import read_native, read_official
 from snnaudit.checkpoints.onnx_model import OnnxModel
@@ -18,7 +18,6 @@ from snnaudit.errors import SnnauditError
 from snnaudit.network import frameworks
 from snnaudit.schema.model import NeuronInfo
 
-_SAVED_TIMESTEPS = ("T", "timesteps", "time_steps", "time_step", "num_steps")
 # The names under which each framework saves something of its neurons.
 _NEURON_KEYS = {
     "reset_mechanism_val": "snnTorch",
@@ -29,21 +28,30 @@ _NEURON_KEYS = {
 }
 
 
-def read_module(module: nn.Module) -> Reading:
+def read_module(module: nn.Module, answers: Answers) -> Reading:
+    answers.refuse_unused("weights", "a live module has one set")
     while isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel):
         module = module.module
-    module = frameworks.clone(getattr(module, "_orig_mod", module)).cpu()
-    return Reading("live module", weights.state_dict(module.state_dict(), "the module"), module)
+    try:
+        module = frameworks.clone(getattr(module, "_orig_mod", module)).cpu()
+    except Exception as error:  # It may hold a lock, an open file or anything else.
+        raise SnnauditError(
+            f"{answers.model}: cannot be copied ({error}). Remove that attribute, or audit its "
+            "saved state_dict() with source=."
+        ) from error
+    return Reading("live module", weights.state_dict(module.state_dict(), answers.model), module)
 
 
 def read_file(path: Path, answers: Answers, source: str | None, allow_code: bool) -> Reading:
     container = open_container(path)
-    if container.format in ("PyTorch", "safetensors"):
-        return _read_torch(path, container.format, container.contents, answers, source)
+    is_native = native.is_native(container.contents)
+    if container.format in ("PyTorch", "safetensors") and not is_native:
+        return _read_torch(container, answers, source)
     if source:
-        raise SnnauditError(
-            f"{path}: a {container.format} file has its own network. Drop --source."
-        )
+        raise SnnauditError(f"{path}: this file has its own network. Drop --source.")
+    if is_native:
+        return read_native(native.read(container.contents, path), answers)
+    answers.refuse_unused("weights", "this file has one set")
     if container.format == "NIR":
         return _read_nir(path, answers)
     if container.format == "ONNX":
@@ -59,46 +67,41 @@ def read_file(path: Path, answers: Answers, source: str | None, allow_code: bool
     return Reading(container.format, box.weights(), None if obstacle else box, obstacle=obstacle)
 
 
-def _read_torch(
-    path: Path, kind: str, contents: Any, answers: Answers, source: str | None
-) -> Reading:
-    if native.is_native(contents):
-        if source:
-            raise SnnauditError(
-                f"{path}: snnaudit wrote this file and has its code. Drop --source."
-            )
-        return read_native(native.read(contents, path), answers)
-    found = weights.find_weights(contents, answers)
+def _read_torch(container: Container, answers: Answers, source: str | None) -> Reading:
+    found = weights.find_weights(container.contents, answers)
     state = weights.state_dict(found, answers.model)
-    is_whole = pickled.is_module(found)
-    if kind == "PyTorch":
-        is_lightning = isinstance(contents, Mapping) and "pytorch-lightning_version" in contents
-        kind = (
-            "pickled model"
-            if is_whole
-            else "Lightning checkpoint"
-            if is_lightning
-            else "state dict"
-        )
-    reading = Reading(kind, state, stored_accuracy=weights.stored_accuracy(contents))
+    entries = container.contents if isinstance(container.contents, Mapping) else {}
+    reading = Reading("state dict", state, stored_accuracy=saved.accuracy(entries))
+    if is_whole := pickled.is_module(found):
+        reading.format = "pickled model"
+    elif "pytorch-lightning_version" in entries:
+        reading.format = "Lightning checkpoint"
+    elif container.format == "safetensors":
+        reading.format = container.format
     reading.neurons = _pickled_neurons(found) if is_whole else _saved_neurons(found, state)
 
-    saved = weights.saved_arguments(contents)
-    if not source and not is_whole and read_official(reading, saved, answers):
+    options = saved.arguments(entries) | (saved.plain_values(found) if is_whole else {})
+    saved.read_classes(entries, answers)
+    saved.read_normalisation(entries, answers)
+    if not source and not is_whole and read_official(reading, options, answers):
         return reading
-    for key in _SAVED_TIMESTEPS:
-        if type(saved.get(key)) is int and saved[key] > 0:
-            answers.read("timesteps", saved[key], f"the saved argument '{key}'")
-            break
+    saved.read_timesteps(options, answers)
     if source:
-        reading.network = build(source, saved, answers)
-        if reading.network is not None:
-            weights.load_into(reading.network, state, answers.model, source)
+        try:
+            if (network := build(source, options, answers)) is not None:
+                weights.load_into(network, found, state)
+            reading.network = network
+        except weights.Misfit as fault:
+            reading.needs = ""
+            reading.obstacle = (
+                f"does not fit {source}: {fault}. "
+                "Check the class, and its arguments under [settings] in the card."
+            )
         return reading
     if answers["architecture"] and not is_whole:
         raise SnnauditError(
-            f"{path}: its keys are not those that the authors' {answers['architecture']} code "
-            f"saves. Remove architecture from {answers.card_name}, and use --source."
+            f"{answers.model}: its keys are not those that the authors' {answers['architecture']} "
+            f"code saves. Remove architecture from {answers.card_name}, and use --source."
         )
     unknown = "weights, but not the network that uses them"
     if is_whole:
@@ -107,7 +110,7 @@ def _read_torch(
             return reading
         except pickled.NeedsSource as part:
             unknown = f"a model whose forward pass depends on {part}"
-        except (AttributeError, KeyError, RuntimeError, TypeError):
+        except (AttributeError, KeyError, RuntimeError, TypeError, ValueError):
             unknown = "a model from library versions whose layers snnaudit cannot rebuild"
     reading.needs = "--source FILE.py:CLASS"
     reading.obstacle = f"holds {unknown}. Name its class with {reading.needs}."

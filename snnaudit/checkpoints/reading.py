@@ -19,7 +19,7 @@ class Reading:
     neurons: tuple[NeuronInfo, ...] = ()
     """As far as the file shows them without a network."""
     needs: str | None = None
-    """The option without which there can be no network."""
+    """What to add to the command to get past the obstacle. None if nothing would."""
     obstacle: str | None = None
     """Why there is none, and what to do."""
     stored_accuracy: float | None = None

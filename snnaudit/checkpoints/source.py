@@ -6,7 +6,7 @@ import sys
 import types
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, nullcontext, redirect_stdout
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,12 +16,13 @@ from torch import nn
 from torch.overrides import TorchFunctionMode
 
 from snnaudit.checkpoints.answers import Answers
+from snnaudit.checkpoints.saved import NOT_THE_NETWORKS, TIMESTEP_NAMES, is_plain
 from snnaudit.errors import SnnauditError
 from snnaudit.network import frameworks
 from snnaudit.network.frameworks.spikingjelly import without_cupy
 
-# Saved options that describe the training machine, not the network.
-_NOT_FOR_US = {"device", "gpu", "cuda", "cupy", "backend", "pretrained", "resume"}
+# The modules and packages that the last source imported from its own folder.
+_neighbours: set[str] = set()
 
 
 def build(source: str, saved: Mapping[str, Any], answers: Answers) -> nn.Module | None:
@@ -34,12 +35,14 @@ def build(source: str, saved: Mapping[str, Any], answers: Answers) -> nn.Module 
     is_file = where.lower().endswith(".py") or Path(where).is_file()
     if is_file and not Path(where).is_file():
         raise SnnauditError(f"{where}: no such file. Check the path given to --source.")
-    with _running(source, Path(where).resolve().parent if is_file else Path.cwd()):
+    folder = Path(where).resolve().parent if is_file else Path.cwd()
+    with _running(source, folder), _own_neighbours(folder) if is_file else nullcontext():
         module = _import(where, is_file)
         factory = getattr(module, name, None)
         if not callable(factory):
             raise SnnauditError(f"{where}: has no class or function '{name}'.{_offers(module)}")
         if isinstance(factory, nn.Module):
+            answers.refuse_unused("settings", f"{name} is built already")
             return frameworks.clone(factory)
         if not _settle_arguments(factory, name, saved, answers):
             return None
@@ -85,10 +88,21 @@ def _settle_arguments(factory: Any, name: str, saved: Mapping[str, Any], answers
     for key, parameter in inspect.signature(factory).parameters.items():
         if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
             continue
-        if key in saved and key not in _NOT_FOR_US:
-            answers.offer(f"settings.{key}", saved[key], "the saved arguments")
-        if parameter.default is parameter.empty:
-            complete &= answers.require(f"settings.{key}", f"an argument of {name}") is not None
+        setting, default = f"settings.{key}", parameter.default
+        # A default of 1 or 0.001 is a temperature, or the length of a step.
+        counts_steps = key in TIMESTEP_NAMES and (
+            default in (None, parameter.empty) or (type(default) is int and default > 1)
+        )
+        if key in saved and key not in NOT_THE_NETWORKS:
+            answers.read(setting, saved[key], "the saved arguments")
+        elif counts_steps and answers["timesteps"]:
+            answers.assume(setting, answers["timesteps"], "the same as timesteps")
+        elif is_plain(default) and key not in NOT_THE_NETWORKS:
+            answers.assume(setting, default, f"the default of {name}")
+        elif default is parameter.empty and counts_steps:
+            complete &= answers[setting] is not None  # timesteps is asked for anyway
+        elif default is parameter.empty:
+            complete &= answers.require(setting, f"an argument of {name}") is not None
     return complete
 
 
@@ -112,6 +126,24 @@ def _running(source: str, folder: Path) -> Iterator[None]:
     finally:
         sys.argv = arguments
         sys.path.remove(str(folder))
+
+
+@contextmanager
+def _own_neighbours(folder: Path) -> Iterator[None]:
+    """Keep one source's `import layers` from getting another source's."""
+    for name in [name for name in sys.modules if name.partition(".")[0] in _neighbours]:
+        del sys.modules[name]
+    _neighbours.clear()
+    known = set(sys.modules)
+    try:
+        yield
+    finally:
+        for name in sys.modules.keys() - known:
+            package = folder / name.partition(".")[0]
+            file = Path(getattr(sys.modules[name], "__dict__", {}).get("__file__") or "")
+            is_local = file == package.with_suffix(".py") or file.is_relative_to(package)
+            if is_local and package.name not in known and not frameworks.framework_named(name):
+                _neighbours.add(package.name)
 
 
 class _OnCpu(TorchFunctionMode):

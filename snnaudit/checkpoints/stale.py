@@ -1,6 +1,7 @@
 """The state that a live or pickled network kept from its last batch."""
 
 import inspect
+from collections.abc import Callable
 
 from torch import Tensor, nn
 
@@ -17,7 +18,15 @@ def forget_state(network: nn.Module) -> None:
         for name in _RESETS:
             reset = getattr(network.get_submodule(layer), name, None)
             if inspect.ismethod(reset) and not inspect.signature(reset).parameters:
-                reset()
+                _call_sparing_weights(reset, network.get_submodule(layer))
+
+
+def _call_sparing_weights(reset: Callable[[], object], layer: nn.Module) -> None:
+    """Some classes call their initialisation `reset`."""
+    trained = [(weight, weight.detach().clone()) for weight in layer.parameters()]
+    reset()
+    for weight, values in trained:
+        weight.data = values
 
 
 def held_tensors(network: nn.Module) -> dict[tuple[str, str], Tensor]:

@@ -36,8 +36,10 @@ class Trial:
     steps_over_features: bool = False
     """Whether a layer that wants [B, T, N] seems to have been given [B, N]."""
     last_neurons: Dynamics | None = None
+    width: int | None = None
+    """How many outputs, or output channels, the last synapse layer has."""
     keeps_state: bool = False
-    """Whether a class of the user's own stored a tensor in itself."""
+    """Whether any module stored a tensor in itself."""
     stale: list[tuple[str, str]] = field(default_factory=list)
     """The layers and attributes whose earlier, batch-shaped value the run replaced."""
 
@@ -54,14 +56,14 @@ class _Tracker(Float64):
     def __init__(self) -> None:
         super().__init__()
         self.kinds = WeakTensorKeyDictionary()
-        self.weights: set[int] = set()
+        self.weights: list[Tensor] = []
         self.in_neuron = False
 
     def apply(self, func: Any, args: Any, kwargs: Any) -> Any:
         result = func(*args, **kwargs)
         name = name_of(func)
         if _KINDS.get(name) == "logits":
-            self.weights.update(map(id, args[1:2]))
+            self.weights += args[1:2]
         inherited = filter(None, map(self.kinds.get, leaves((args, kwargs), Tensor)))
         kind = "membranes" if self.in_neuron else _KINDS.get(name) or next(inherited, None)
         if kind and not name.endswith("_like"):
@@ -90,22 +92,27 @@ class Bench:
     @property
     def progress(self) -> int:
         """How many synapse layers the last run got through, even if it failed."""
-        return len(self._tracker.weights)
+        return len(set(map(id, self._tracker.weights)))
 
     def run(self, feed: Feed, images: Tensor) -> Trial:
         trial, tracker = self._trial, self._tracker = Trial(), _Tracker()
-        before = held_tensors(self.network)
+        before, stored = held_tensors(self.network), self._stored()
         with frameworks.one_pass(self.network, len(images)):
             with tracker.active():
                 trial.outputs = feed.run(self.network, images.clone())
             after = held_tensors(self.network)
+            trial.keeps_state = not self._stored().keys() <= stored.keys()
+        trial.width = len(tracker.weights[-1]) if tracker.weights else None
         written = [place for place, value in after.items() if value is not before.get(place)]
-        trial.keeps_state = bool(written)
         trial.stale = [place for place in written if place in before and before[place].any()]
         for place, output in trial.outputs.items():
             counts = bool(((output >= 0) & (output == output.round())).all())
             trial.kinds[place] = tracker.kinds.get(output, "spikes" if counts else None)
         return trial
+
+    def _stored(self) -> dict[int, Tensor]:
+        tensors = leaves([vars(module) for module in self.network.modules()], Tensor)
+        return {id(tensor): tensor for tensor in tensors if tensor.ndim > 1}
 
     def _enter(self, *_: Any) -> None:
         self._tracker.in_neuron = True

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from snnaudit.checkpoints.answers import Answers
 from snnaudit.checkpoints.inert import StandIn
-from snnaudit.checkpoints.pickled import is_module, state_of
+from snnaudit.checkpoints.pickled import differences, is_module, refuse_endless, state_of
 from snnaudit.errors import SnnauditError
 from snnaudit.network import frameworks
 from snnaudit.network.frameworks.snntorch import RESETS
@@ -17,8 +17,7 @@ from snnaudit.network.frameworks.snntorch import RESETS
 State = dict[str, Tensor]
 
 _USUAL_ENTRIES = {"state_dict", "model", "model_state_dict", "model_state", "net", "net_state_dict"}
-_ARGUMENT_ENTRIES = ("args", "hyper_parameters", "hparams", "config", "cfg")
-_ACCURACY_ENTRIES = re.compile(r"((max|best)_)?((test|val|valid)_)?(acc|acc1|accuracy|prec1)")
+_MAX_VALUES = 10**9
 _NEURON_STATE = {"mem", "syn", "spk", "syn_exc", "syn_inh", "reset", "v_mem", "i_syn"}
 # What only some library versions, profilers or loss functions save. None of it affects the output.
 _BOOKKEEPING = re.compile(
@@ -29,7 +28,7 @@ _BOOKKEEPING = re.compile(
 
 def find_weights(contents: Any, answers: Answers) -> Any:
     """The state dict or pickled module that holds the model, among all that the file has."""
-    entries = dict(_entries(contents, "", depth=3))
+    entries = dict(_entries(contents, "", depth=3, seen=set()))
     if not entries:
         raise SnnauditError(
             f"{answers.model}: holds no weights. Save the model's state_dict() with torch.save."
@@ -52,7 +51,9 @@ def find_weights(contents: Any, answers: Answers) -> Any:
     return entries[chosen]
 
 
-def _entries(value: Any, name: str, depth: int) -> Iterable[tuple[str, Any]]:
+def _entries(value: Any, name: str, depth: int, seen: set[int]) -> Iterable[tuple[str, Any]]:
+    if id(value) in seen:
+        return
     if is_module(value):
         yield name, value
         return
@@ -60,15 +61,18 @@ def _entries(value: Any, name: str, depth: int) -> Iterable[tuple[str, Any]]:
         value = {str(index): item for index, item in enumerate(value)}
     if not isinstance(value, Mapping) or "param_groups" in value or not depth:
         return
+    seen.add(id(value))
     items = {key: item for key, item in value.items() if isinstance(key, str)}
     if any(isinstance(item, Tensor) and item.ndim > 1 for item in items.values()):
         yield name, value
     for key, item in items.items():
-        yield from _entries(item, f"{name}.{key}".lstrip("."), depth - 1)
+        yield from _entries(item, f"{name}.{key}".lstrip("."), depth - 1, seen)
 
 
 def state_dict(weights: Any, model: str) -> State:
-    """The tensors by their plain names, with half precision widened."""
+    """The tensors by their plain names, in single precision at least."""
+    if is_module(weights):
+        refuse_endless(weights, model)
     named = state_of(weights) if is_module(weights) else weights
     for name, value in named.items():
         if isinstance(value, StandIn) and value.origin.startswith("torch._utils."):
@@ -76,12 +80,14 @@ def state_dict(weights: Any, model: str) -> State:
                 f"{model}: '{name}' is a quantised or sparse tensor. Save the model with dense "
                 "floating-point weights; a chip profile does the rounding."
             )
-    tensors = {str(name): value for name, value in named.items() if isinstance(value, Tensor)}
-    halves = (torch.float16, torch.bfloat16)
-    return {
-        plain: tensors[name].float() if tensors[name].dtype in halves else tensors[name]
-        for plain, name in _plain_names(tensors).items()
-    }
+    tensors = {k: v for k, v in named.items() if isinstance(k, str) and isinstance(v, Tensor)}
+    if sum(map(Tensor.numel, tensors.values())) > _MAX_VALUES:
+        raise SnnauditError(f"{model}: holds over a billion values, the limit for a model.")
+    return {plain: _widened(tensors[name]) for plain, name in _plain_names(tensors).items()}
+
+
+def _widened(tensor: Tensor) -> Tensor:
+    return tensor.float() if tensor.is_floating_point() and tensor.itemsize < 4 else tensor
 
 
 def _plain_names(names: Iterable[str]) -> dict[str, str]:
@@ -91,31 +97,6 @@ def _plain_names(names: Iterable[str]) -> dict[str, str]:
     while plain and all(name.startswith("module.") for name in plain):
         plain = {name.removeprefix("module."): full for name, full in plain.items()}
     return plain
-
-
-def saved_arguments(contents: Any) -> dict[str, Any]:
-    """The training script's own options, where it saved them."""
-    for key in _ARGUMENT_ENTRIES if isinstance(contents, Mapping) else ():
-        saved = contents.get(key)
-        saved = saved.attributes if isinstance(saved, StandIn) else saved
-        if isinstance(saved, Mapping):
-            return {name: value for name, value in saved.items() if _is_plain(value)}
-    return {}
-
-
-def _is_plain(value: Any) -> bool:
-    items = value if isinstance(value, list | tuple) else [value]
-    return all(isinstance(item, int | float | str) for item in items)
-
-
-def stored_accuracy(contents: Any) -> float | None:
-    for key, value in contents.items() if isinstance(contents, Mapping) else ():
-        by_timm = key == "metric" and saved_arguments(contents).get("eval_metric") == "top1"
-        if by_timm or _ACCURACY_ENTRIES.fullmatch(str(key).lower()):
-            value = value.item() if isinstance(value, Tensor) and value.numel() == 1 else value
-            if isinstance(value, int | float) and 0 < value <= 100:
-                return value if value <= 1 else value / 100
-    return None
 
 
 def refuse_non_finite(tensors: Iterable[tuple[str, Tensor]], model: str) -> None:
@@ -129,13 +110,15 @@ def refuse_non_finite(tensors: Iterable[tuple[str, Tensor]], model: str) -> None
             )
 
 
-def load_into(network: nn.Module, state: State, model: str, source: str) -> None:
+class Misfit(Exception):
+    """The file and the user's code are not the same network."""
+
+
+def load_into(network: nn.Module, weights: Any, state: State) -> None:
     """Load every weight, and refuse any that is missing, surplus or of another shape."""
-    own = {
-        n: value
-        for n, value in network.state_dict(keep_vars=True).items()
-        if hasattr(value, "shape")
-    }
+    own = network.state_dict(keep_vars=True)
+    if extra := [name for name in own if name.endswith("_extra_state")]:
+        raise Misfit(f"snnaudit cannot restore {_some(extra)}; snnaudit.audit takes a live module")
     names = _plain_names(own)
     state = _without_attribute_prefix(state, names)
     stale = {
@@ -155,22 +138,22 @@ def load_into(network: nn.Module, state: State, model: str, source: str) -> None
     if missing or surplus:
         faults = [f"missing weights {_some(missing)}"] if missing else []
         faults += [f"surplus weights {_some(surplus)}"] if surplus else []
-        raise _mismatch(model, source, "; ".join(faults))
+        raise Misfit("; ".join(faults))
     for name in held:
         saved, place = state[name], own[names[name]]
         if isinstance(place, nn.UninitializedParameter | nn.UninitializedBuffer):
             place.materialize(saved.shape)
         if saved.shape != place.shape and not saved.numel() == place.numel() == 1:
-            shapes = f"{list(saved.shape)} in the file and {list(place.shape)} in the code"
-            raise _mismatch(model, source, f"'{name}' is {shapes}")
+            raise _differing(name, list(saved.shape), list(place.shape))
         if name.endswith("reset_mechanism_val") and saved != place:
-            resets = f'"{RESETS[int(saved)]}" in the file and "{RESETS[int(place)]}" in the code'
-            raise _mismatch(model, source, f"'{name}' is {resets}")
+            raise _differing(name, *(f'"{RESETS[int(code)]}"' for code in (saved, place)))
         if saved.is_floating_point() != place.is_floating_point() and place.ndim > 1:
-            raise _mismatch(model, source, f"'{name}' is {saved.dtype}, not {place.dtype}")
+            raise _differing(name, saved.dtype, place.dtype)
         # Replaced and not overwritten, since Sinabs layers share their default threshold.
         exact = torch.promote_types(saved.dtype, place.dtype)
         place.data = saved.reshape(place.shape).to(exact, copy=True)
+    if is_module(weights) and (found := next(differences(weights, network), None)):
+        raise _differing(*found)
 
 
 def _without_attribute_prefix(state: State, names: Mapping[str, str]) -> State:
@@ -189,8 +172,5 @@ def _some(names: list[str]) -> str:
     return ", ".join(f"'{name}'" for name in names[:3]) + more
 
 
-def _mismatch(model: str, source: str, fault: str) -> SnnauditError:
-    return SnnauditError(
-        f"{model} does not fit {source}: {fault}. "
-        "Check the class, and its arguments under [settings] in the card."
-    )
+def _differing(name: str, saved: object, built: object) -> Misfit:
+    return Misfit(f"'{name}' is {saved!s:.60} in the file and {built!s:.60} in the code")

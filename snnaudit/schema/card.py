@@ -96,6 +96,8 @@ class Forward(_Table):
     """Whether the model takes each image as one vector."""
     output: Annotated[int, Field(ge=0)] | str | None = None
     """Which item of a returned tuple or dict holds the class scores."""
+    time_axis: Literal[1, 2] | None = None
+    """For batch-first scores with as many time steps as classes, which axis is time."""
     readout: Readout | None = None
     """How the scores of the time steps become one."""
     threshold: float | None = None

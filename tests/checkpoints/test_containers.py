@@ -1,6 +1,7 @@
 import argparse
 import pickle
 import subprocess
+import sys
 import zipfile
 from collections import OrderedDict
 
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 from safetensors.torch import save_file
+from torch import nn
 
 from snnaudit.checkpoints import inspect_model, load_model
 from snnaudit.checkpoints.containers import open_container
@@ -106,7 +108,7 @@ def test_saved_arguments_and_accuracy_are_read(saved):
     arguments = argparse.Namespace(num_steps=9, device=torch.device("cuda"))
     path = saved({"net": net.state_dict(), "args": arguments, "max_test_acc": np.float64(81.5)})
     loaded = assert_loads(path, net, timesteps=None)
-    assert (loaded.card.timesteps, loaded.card.settings) == (9, {"num_steps": 9})
+    assert loaded.card.timesteps == loaded.card.settings["num_steps"] == 9
     assert loaded.info.stored_accuracy == 0.815
     with pytest.raises(SnnauditError, match=f"timesteps is 9 by the saved .* but {STEPS} by"):
         load_model(path, card=card(), source=LOOP)
@@ -166,3 +168,91 @@ def test_folders_archives_and_missing_files_are_refused(tmp_path):
     for name, cause in (("", "a folder"), ("all.zip", "Unpack it"), ("gone.pt", "no such file")):
         with pytest.raises(SnnauditError, match=cause):
             load_model(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    "entry", [{"class_to_idx": {"A": 1, "B": 0, "C": 2}}, {"classes": ["B", "A", "C"]}]
+)
+def test_a_saved_class_order_is_read_and_binds_the_card(entry, net, saved):
+    path = saved({"net": net.state_dict(), **entry})
+    assert assert_loads(path, net, classes=None).card.classes == ("B", "A", "C")
+    assert assert_loads(path, net, classes=["x", "y", "z"]).card.classes == ("x", "y", "z")
+    with pytest.raises(SnnauditError, match=r'classes is \["B", "A", "C"\] by'):
+        load_model(path, card=card(), source=LOOP)
+
+
+def test_only_timms_saved_normalisation_binds_the_card(net, saved):
+    arguments = {"mean": [0.5] * 3, "std": [0.2] * 3}
+    assert_loads(saved({"net": net.state_dict(), "args": arguments}), net)
+    path = saved({"net": net.state_dict(), "args": arguments | {"eval_metric": "top1"}})
+    with pytest.raises(SnnauditError, match=r"input\.mean is \[0\.5, 0\.5, 0\.5\] by"):
+        load_model(path, card=card(), source=LOOP)
+
+
+def test_safetensors_whose_header_length_spells_pk(net, tmp_path):
+    path, padding = tmp_path / "model.safetensors", 0
+    for _ in range(2):
+        save_file(net.state_dict(), path, {"note": " " * padding})
+        padding += int.from_bytes(b"PK", "little") - int.from_bytes(path.read_bytes()[:8], "little")
+    assert path.read_bytes().startswith(b"PK")
+    assert_loads(path, net)
+
+
+def test_a_pickle_taken_out_of_its_archive_has_no_weights(net, saved, tmp_path):
+    with zipfile.ZipFile(saved(net.state_dict())) as archive:
+        path = archive.extract("model/data.pkl", tmp_path)
+    with pytest.raises(SnnauditError, match="some tensors have no data"):
+        load_model(path, card=card(), source=LOOP)
+
+
+def test_an_archive_that_expands_too_far_is_refused(tmp_path):
+    with zipfile.ZipFile(tmp_path / "model.pt", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("model/data.pkl", bytes(1 << 25))
+    with pytest.raises(SnnauditError, match="expands to"):
+        inspect_model(tmp_path / "model.pt")
+
+
+def test_a_file_past_the_size_limit_is_refused(tmp_path):
+    with (tmp_path / "model.pt").open("wb") as file:
+        file.truncate(9 << 30)
+    with pytest.raises(SnnauditError, match="over 8 GiB"):
+        inspect_model(tmp_path / "model.pt")
+
+
+def doubling(depth, wrap, inner):
+    for _ in range(depth):
+        inner = wrap(inner)
+    return inner
+
+
+def within_itself():
+    network = nn.Sequential()
+    network.append(network)
+    return network
+
+
+@pytest.mark.parametrize(
+    ("build", "cause"),
+    [
+        (within_itself, "nests them over 100 deep"),
+        (lambda: doubling(40, lambda m: nn.Sequential(m, m), nn.Linear(1, 1)), "10,000 modules"),
+        (lambda: doubling(3, lambda d: dict.fromkeys(map(str, range(999)), d), {}), "no weights"),
+        (lambda: {str(n): torch.ones(1).expand(4096, 4096) for n in range(99)}, "billion values"),
+        (lambda: {"net": Loop().state_dict(), "args": {"T": 10**9}}, "'timesteps'.* 1000"),
+    ],
+)
+def test_absurd_contents_are_refused(build, cause, saved):
+    with pytest.raises(SnnauditError, match=cause):
+        inspect_model(saved(build()))
+
+
+def test_the_install_hint_names_the_libraries_themselves(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnx", None)
+    (tmp_path / "model.onnx").write_bytes(b"\x08")
+    with pytest.raises(SnnauditError, match=r"pip install onnx onnxruntime$"):
+        inspect_model(tmp_path / "model.onnx")
+
+
+def test_eight_bit_floats_are_widened(net, tmp_path):
+    save_file(net.to(torch.float8_e4m3fn).state_dict(), tmp_path / "model")
+    assert_loads(tmp_path / "model", net.float())

@@ -1,19 +1,21 @@
 import copy
+import threading
 
 import pytest
 import snntorch as snn
 import torch
 from snntorch import spikegen
-from spikingjelly.activation_based import encoding
+from spikingjelly.activation_based import encoding, neuron
 from torch import nn
 
 from snnaudit.checkpoints import load_model
 from snnaudit.checkpoints.driver import Feed
 from snnaudit.errors import SnnauditError
 from snnaudit.network import capture, run
-from tests.checkpoints.helpers import STEPS, card, images, lively, origins
+from tests.checkpoints.helpers import PIXELS, STEPS, card, images, lively, origins
 from tests.checkpoints.styles import norse_nets, spikingjelly_nets
 from tests.checkpoints.styles.snntorch_nets import Loop, Recurrent, ResetsItself, sequential
+from tests.checkpoints.test_equations import Sequence, around
 
 
 class Then(nn.Module):
@@ -55,6 +57,8 @@ def test_the_completed_card_loads_the_same_model_again(net):
         (Loop, {"forward": {"time": "loop"}}, "more than one step in a call"),
         (ResetsItself, {"forward": {"readout": "max"}}, "forward.readout has no effect"),
         (Loop, {"settings": {"beta": 1}}, r"\[settings\] has no effect"),
+        (Loop, {"weights": "ema"}, "weights has no effect"),
+        (Loop, {"forward": {"time_axis": 1}}, "forward.time_axis has no effect"),
         (lambda: Loop(reset_mechanism="none"), {}, r"0 \(spikes\) or 1 \(membranes\)"),
         (lambda: Loop(num_steps=1), {}, "runs one time step"),
         (lambda: Loop(outputs=1), {"classes": ["a", "b"]}, r"needs forward\.threshold"),
@@ -181,3 +185,74 @@ def test_a_live_module_is_left_as_it_was_and_its_old_state_is_not_used(build):
         for a, b in zip(old, new, strict=True)
     )
     torch.testing.assert_close(network.state_dict(), weights, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("axis", [1, 2])
+def test_as_many_steps_as_classes_is_asked_about(axis):
+    net = lively(lambda: Loop(num_steps=3))
+    square = Then(net, lambda out: out[0].movedim(0, axis))
+    with pytest.raises(SnnauditError, match=r"needs forward\.time_axis"):
+        load_model(square, card=card(timesteps=3))
+    loaded = load_model(square, card=card(timesteps=3, forward={"time_axis": axis}))
+    assert torch.equal(loaded.module(images()), net(images())[0].sum(0))
+
+
+@pytest.mark.parametrize("steps", [2, STEPS])
+@pytest.mark.parametrize("finish", [lambda z: z.transpose(0, 1), lambda z: z[..., 0].T])
+def test_the_steps_of_one_output_are_not_taken_for_classes(steps, finish):
+    net = lively(lambda: Loop(steps, outputs=1))
+    given = card(timesteps=steps, classes=["a", "b"], forward={"threshold": 0.5})
+    loaded = load_model(Then(net, lambda out: finish(out[0])), card=given)
+    assert torch.equal(loaded.module(images())[:, 1], net(images())[0].sum(0)[:, 0] - 0.5)
+
+
+@pytest.mark.parametrize(
+    ("outputs", "finish", "classes"),
+    [(STEPS, lambda z: z.sum(0), 2), (3, lambda z: z.transpose(0, 1), STEPS)],
+)
+def test_a_wrong_number_of_classes_is_not_explained_by_time(outputs, finish, classes):
+    network = Then(lively(lambda: Loop(outputs=outputs)), lambda out: finish(out[0]))
+    with pytest.raises(SnnauditError, match=f"names {classes} classes, but Then has {outputs}"):
+        load_model(network, card=card(classes=list("abcdef"[:classes])))
+
+
+def test_output_and_readout_are_asked_for_together():
+    with pytest.raises(SnnauditError, match=r"forward\.output .*forward\.readout"):
+        load_model(lively(lambda: Loop(reset_mechanism="none")), card=card())
+
+
+def test_a_step_of_unknown_neurons_is_not_taken_for_the_whole_loop():
+    silent = nn.Sequential(nn.Flatten(), nn.Linear(PIXELS, 3), neuron.QIFNode(v_threshold=50.0))
+    with pytest.raises(SnnauditError, match=r'needs forward\.time .*"loop"'):
+        load_model(silent, card=card())
+
+
+def test_a_card_cannot_swap_time_and_batch():
+    with pytest.raises(SnnauditError, match="one image changes another's scores"):
+        load_model(lively(lambda: around(Sequence())), card=card(forward={"time": "time-first"}))
+
+
+def test_a_loop_that_outruns_the_trial_asks_for_its_length():
+    network = Then(lively(Recurrent), lambda s: s, lambda x: x[list(range(25))])
+    with pytest.raises(SnnauditError, match="needs timesteps"):
+        load_model(network, card=card(timesteps=None))
+
+
+def test_a_live_module_that_cannot_be_copied_is_refused(net):
+    net.lock = threading.Lock()
+    with pytest.raises(SnnauditError, match="Loop: cannot be copied"):
+        load_model(net, card=card())
+
+
+class Reinitialises(Loop):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("mask", torch.ones(3, 36))
+
+    def reset(self):
+        self.fc.reset_parameters()
+
+
+def test_a_reset_method_cannot_touch_the_weights():
+    net = lively(Reinitialises)
+    assert torch.equal(load_model(net, card=card()).module.wrapped.fc.weight, net.fc.weight)

@@ -125,3 +125,9 @@ def test_torchscript_is_not_opened_without_the_flag(exported, monkeypatch):
 def test_a_card_that_contradicts_the_export_is_refused(exported):
     with pytest.raises(SnnauditError, match=r"input\.size is 8 by the exported input, but 32"):
         load_model(exported(lively(Loop), images()), card=card(input={"size": 32}))
+
+
+def test_a_card_cannot_take_an_exports_batch_for_its_time(exported):
+    path = exported(lively(Recurrent), repeated(images(4).flatten(1)))
+    with pytest.raises(SnnauditError, match="one image changes another's scores"):
+        load_model(path, card=card(timesteps=4))

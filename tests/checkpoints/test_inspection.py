@@ -4,6 +4,8 @@ import re
 import pytest
 
 from tests.checkpoints.helpers import LOOP
+from tests.checkpoints.styles import norse_nets
+from tests.checkpoints.styles.snntorch_nets import Loop
 
 
 @pytest.mark.parametrize(
@@ -29,7 +31,8 @@ def test_published_files_are_described(name, kind, framework, layers, neurons, c
 
 def test_each_command_tells_the_next(cli, net, saved, tmp_path):
     path, draft = saved(net.state_dict()), tmp_path / "model.toml"
-    assert f"Next: snnaudit inspect {path} --write-card" in cli("inspect", path).out
+    told = cli("inspect", path).out
+    assert f"Next: snnaudit inspect {path} --source FILE.py:CLASS --write-card" in told
     told = cli("inspect", path, "--write-card").out
     assert f"questions in {draft}, then run: snnaudit check {path} --source FILE.py:CLASS" in told
 
@@ -65,3 +68,22 @@ def test_a_files_names_stay_text(cli, net, saved, tmp_path):
     shown = cli("inspect", path, "--write-card")
     assert "\x1b" not in shown.out and "[red]" in shown.out
     assert "\ntimesteps" not in (tmp_path / "model.toml").read_text()
+
+
+def test_check_hands_its_source_on_to_inspect(cli, net, saved):
+    path = saved(net.state_dict(), "my model.pt")
+    told = " ".join(cli("check", path, "--source", LOOP).err.split())
+    assert f"snnaudit inspect '{path}' --source {LOOP} --write-card" in told
+
+
+def test_a_card_is_drafted_though_the_classes_defaults_do_not_fit(cli, saved, tmp_path):
+    path = saved(Loop(outputs=2).state_dict())
+    told = " ".join(cli("inspect", path, "--source", LOOP, "--write-card").out.split())
+    assert "does not fit" in told and "then run: snnaudit check" in told
+    assert "# outputs = 3" in (tmp_path / "model.toml").read_text()
+
+
+def test_the_draft_asks_how_to_read_an_integrating_last_layer(cli, saved, tmp_path):
+    path = saved(norse_nets.Cells().state_dict())
+    cli("inspect", path, "--source", f"{norse_nets.__name__}:Cells", "--write-card")
+    assert "# OPEN: if it returns every step" in (tmp_path / "model.toml").read_text()

@@ -119,7 +119,7 @@ def test_a_graph_is_captured_with_its_neurons(tmp_path):
 @pytest.mark.parametrize(
     ("nodes", "settings", "cause"),
     [
-        ({}, {"dt": None, "reset": None}, r"needs settings\.dt, settings\.reset"),
+        ({}, {"dt": None, "reset": None}, r"needs settings\.dt .*settings\.reset"),
         ({}, {"dt": 1}, "shorter than dt = 1"),
         ({}, {"rest": "zero"}, "unknown key 'rest'"),
         ({"last": nir.Delay(np.ones(3))}, {}, "'last' is a Delay"),

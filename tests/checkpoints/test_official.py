@@ -33,6 +33,9 @@ def test_a_card_may_add_to_our_checkpoint_but_not_contradict_it():
     for change in ({"classes": own.classes[::-1]}, {"input": {"std": 7}}, {"timesteps": 99}):
         with pytest.raises(SnnauditError, match="by its own card, but"):
             load_model(OURS, card=change)
+    for change in ({"input": {"shorter_side": 64}}, {"settings": {"tau": 9}}, {"weights": "ema"}):
+        with pytest.raises(SnnauditError, match="carries its own card"):
+            load_model(OURS, card=change)
 
 
 def test_an_authors_checkpoint_gives_their_logits(saved):

@@ -73,3 +73,18 @@ def test_sinabs_own_pickle_gives_sinabs_spikes(third_party):
     graph = capture(load_model(path, card=card()).module, x, dtype=torch.float64)
     assert expected.any()
     assert torch.equal(run(graph, x, range(4))["scores"], expected.view(4, -1, 3).sum(1))
+
+
+def test_a_replaced_forward_needs_the_source(saved):
+    net = lively(spikingjelly_nets.single_step)
+    net[1].forward = doubled
+    with pytest.raises(SnnauditError, match=r"depends on a replaced forward"):
+        load_model(saved(net), card=card())
+
+
+@pytest.mark.parametrize("change", [{"in_features": 10**12}, {"out_features": "3"}])
+def test_a_layer_at_odds_with_its_weights_is_not_built(change, saved):
+    net = nn.Sequential(nn.Linear(2, 3))
+    vars(net[0]).update(change)
+    with pytest.raises(SnnauditError, match="cannot rebuild"):
+        load_model(saved(net), card=card())

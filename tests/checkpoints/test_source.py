@@ -3,10 +3,12 @@ import sys
 import pytest
 import sinabs.layers as sl
 import torch
+from spikingjelly.activation_based import neuron
+from torch import nn
 
 from snnaudit.checkpoints import load_model
 from snnaudit.errors import SnnauditError
-from tests.checkpoints.helpers import LOOP, card, images, lively
+from tests.checkpoints.helpers import LOOP, PIXELS, STEPS, card, images, lively, origins
 from tests.checkpoints.styles import sinabs_nets
 from tests.checkpoints.styles.snntorch_nets import Loop
 
@@ -106,3 +108,77 @@ def test_sinabs_state_is_dropped_and_its_shared_threshold_is_spared(saved):
     )
     assert torch.equal(loaded.module(images()), expected)
     assert sl.IAF().spike_threshold == loaded.module.wrapped[4].spike_threshold == 1
+
+
+class Tunable(nn.Module):
+    """Its state dict shows none of its arguments."""
+
+    def __init__(self, T=4, tau=2.0, kind="LIFNode"):
+        super().__init__()
+        self.T, self.fc = T, nn.Linear(PIXELS, 3)
+        self.lif = neuron.LIFNode(tau) if kind == "LIFNode" else neuron.IFNode()
+
+    def forward(self, x):
+        return sum(self.lif(self.fc(x.flatten(1))) for _ in range(self.T))
+
+
+TUNABLE = f"{__name__}:Tunable"
+
+
+def test_the_classes_defaults_are_shown_as_assumed_and_the_cards_steps_reach_it(saved):
+    net = lively(lambda: Tunable(T=STEPS))
+    loaded = load_model(saved(net.state_dict()), card=card(), source=TUNABLE)
+    assert origins(loaded)["settings.tau"] == "assumed"
+    assert torch.equal(loaded.module(images()), net(images()))
+
+
+def test_a_card_cannot_contradict_a_saved_argument(saved):
+    path = saved({"net": Tunable().state_dict(), "args": {"tau": 4.0}})
+    with pytest.raises(SnnauditError, match=r"settings\.tau is 4\.0 by the saved .* but 2\.0"):
+        load_model(path, card=card(settings={"tau": 2.0}), source=TUNABLE)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"tau": 5.0}, r"'lif\.tau' is 5\.0 in the file and 2\.0 in the code"),
+        ({"kind": "IFNode"}, "'lif' is IFNode in the file and LIFNode in the code"),
+    ],
+)
+def test_a_pickled_models_constants_are_not_replaced_by_the_codes(options, cause, saved):
+    net = lively(lambda: Tunable(T=9, **options))
+    expected = net(images())
+    with pytest.raises(SnnauditError, match=cause):
+        load_model(saved(net), card=card(timesteps=None), source=TUNABLE)
+    loaded = load_model(saved(net), card=card(timesteps=None, settings=options), source=TUNABLE)
+    assert torch.equal(loaded.module(images()), expected)
+
+
+def test_an_instance_takes_no_settings(script, net, saved):
+    with pytest.raises(SnnauditError, match=r"\[settings\] has no effect"):
+        load_model(saved(net.state_dict()), card=card(settings={"a": 1}), source=f"{script}:built")
+
+
+class WithExtraState(Tunable):
+    def get_extra_state(self):
+        return {"tau": self.lif.tau}
+
+
+def test_extra_state_is_not_dropped(saved):
+    path = saved(WithExtraState(tau=5.0).state_dict())
+    with pytest.raises(SnnauditError, match="'_extra_state'"):
+        load_model(path, card=card(), source=f"{__name__}:WithExtraState")
+
+
+def test_each_source_gets_its_own_neighbours(net, saved, tmp_path):
+    for steps in (2, 3):
+        folder = tmp_path / str(steps)
+        folder.mkdir()
+        (folder / "options.py").write_text(f"STEPS = {steps}")
+        (folder / "net.py").write_text(
+            f"import options\nfrom {Loop.__module__} import Loop\nnet = Loop(options.STEPS)"
+        )
+        loaded = load_model(
+            saved(net.state_dict()), card=card(timesteps=None), source=f"{folder}/net.py:net"
+        )
+        assert loaded.card.timesteps == steps
