@@ -6,7 +6,8 @@ import numba
 import numpy as np
 from numpy import ndarray
 
-compiled = numba.njit(cache=True, nogil=True, error_model="numpy")
+from snnaudit.compiling import compiled
+
 # Numba widens every result to 64 bits; casting back lets eight values share one instruction.
 float32: Any = numba.float32
 int32: Any = numba.int32

@@ -101,7 +101,8 @@ class Outline:
             (row for row in self._rows if row[1] in ("synapse", "product")),
             key=lambda row: self._rows[row]["place"] == "host",
         )
-        work_of = {row: operations.get(name) for name, row in {r[0]: r for r in workers}.items()}
+        owners = {row[0]: row for row in workers}
+        work_of = {row: operations.get(name) for name, row in owners.items()}
         layers = []
         for (name, kind), known in self._rows.items():
             events: Counter[str] = Counter()

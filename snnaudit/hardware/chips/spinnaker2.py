@@ -18,6 +18,8 @@ MAX_WEIGHT = 127
 
 
 class Spinnaker2(Chip):
+    has_current = True
+
     def stock(self, trained: Dynamics) -> Dynamics:
         reset = "subtract" if trained.reset == "subtract" else "value"
         return one_spike(trained, fires=">=", reset=reset)

@@ -84,7 +84,7 @@ class Core:
             import unicorn
         except ImportError as error:
             raise SnnauditError(
-                "Verifying on SpiNNaker needs an emulator. Run: pip install 'snnaudit[verify]'"
+                "Verifying on SpiNNaker needs an emulator. Run: pip install unicorn"
             ) from error
         count = len(tau_m)
         self._cpu = unicorn.Uc(unicorn.UC_ARCH_ARM, unicorn.UC_MODE_ARM)
