@@ -45,12 +45,14 @@ class Canon:
 
     def constant(self, tensor: Tensor) -> Tensor:
         """A snapshot, since the model may write to the tensor later."""
-        version, snapshot = self._seen.get(tensor, (None, None))
-        if version != tensor._version:
+        # Giving a tensor new `data` does not count as a write.
+        state = (tensor._version, tensor.untyped_storage())
+        seen, snapshot = self._seen.get(tensor, (None, None))
+        if seen != state:
             snapshot = tensor.detach().clone(memory_format=torch.contiguous_format)
             digest = hashlib.sha1(snapshot.flatten().numpy().data).digest()
             snapshot = self._objects.setdefault((tensor.shape, tensor.dtype, digest), snapshot)
-            self._seen[tensor] = (tensor._version, snapshot)
+            self._seen[tensor] = (state, snapshot)
         return snapshot
 
     def call(self, func: Any, args: Any, kwargs: Any, result: Tensor) -> Call:

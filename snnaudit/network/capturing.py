@@ -1,8 +1,10 @@
 """Turn a module into a graph, and prove that the graph is that module."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -12,12 +14,13 @@ from snnaudit.network.axes import find_axes
 from snnaudit.network.graph import Axis, Graph
 from snnaudit.network.neuron import Neuron
 from snnaudit.network.passes import optimise
-from snnaudit.network.precision import convert
-from snnaudit.network.runner import run
+from snnaudit.network.precision import convert, float64_by_default
+from snnaudit.network.runner import Guards, run
 from snnaudit.network.spikes import find_spikes, find_unreached
 from snnaudit.network.tracing import TAP, record, run_original
 
 
+@torch.inference_mode(False)
 def capture(module: nn.Module, images: Tensor, *, dtype: torch.dtype = torch.float32) -> Graph:
     """The optimised graph of `module`, for batches shaped like `images`. `module` is left alone.
 
@@ -26,23 +29,30 @@ def capture(module: nn.Module, images: Tensor, *, dtype: torch.dtype = torch.flo
     """
     graph, recorded_scores = record(module, images)
     find_axes(graph)
-    if not _knows_each_image(graph):
+    if not (_knows_each_image(graph) and _guard_each_image(graph, module, images)):
         return capture(module, images[:1], dtype=dtype)
     optimise(graph)
+    if not _knows_each_image(graph):
+        return capture(module, images[:1], dtype=dtype)
 
     # Other pixels show what the recording wrongly took for a constant. Half of the images are
     # only moved, which shows whether their neighbours matter.
     kept = len(images) // 2
     probe = torch.cat([images[kept:].flip(-1).roll(1, -2) * 0.9, images[:kept]]).double()
     scores = _check_against_original(graph, module, probe)
-    if kept and not graph.find(ops.Draw) and not _same(scores[-kept:], recorded_scores[:kept]):
+    if kept and graph.find(ops.Draw):
+        seeds = np.roll(np.arange(len(images)), kept).tolist()
+        recorded_scores = _run_wide(graph, images.double(), seeds)["scores"]
+    if kept and not _same(scores[-kept:], recorded_scores[:kept]):
         return capture(module, images[:1], dtype=dtype)
 
     graph.outputs = {"scores": graph.outputs["scores"]}
     _drop_unread_state(graph)
-    graph.unreached = find_unreached(graph)
     convert(graph, dtype)
+    if isinstance(graph.input.op, Guards):
+        convert(graph.input.op.graph, dtype)
     find_spikes(graph)
+    graph.unreached = find_unreached(graph)
     return graph
 
 
@@ -54,12 +64,25 @@ def _knows_each_image(graph: Graph) -> bool:
     return scores.batch == Axis(0, graph.batch_size) and all(node.batch for node in needed)
 
 
+def _guard_each_image(graph: Graph, module: nn.Module, images: Tensor) -> bool:
+    """Take the guards from one image's pass. False if the batch took another path than it did."""
+    batch = graph.input.op
+    if not isinstance(batch, Guards) or len(images) == 1:
+        return True
+    graph.input.op = alone = record(module, images[:1])[0].input.op
+    return isinstance(alone, Guards) and alone.path == batch.path
+
+
+def _run_wide(graph: Graph, images: Tensor, seeds: Sequence[int]) -> dict[str, Tensor]:
+    with float64_by_default():
+        return run(graph, images.cpu(), seeds)
+
+
 def _check_against_original(graph: Graph, module: nn.Module, probe: Tensor) -> Tensor:
     seeds = range(len(probe))
     ours = {node.op.key: node.op for node in graph.nodes if isinstance(node.op, ops.Draw)}
+    found = _run_wide(graph, probe, seeds)
     expected = run_original(module, probe, lambda draw: ours.get(draw.key, draw)(seeds))
-    with torch.no_grad():
-        found = run(graph, probe, seeds)
     if not expected["scores"].isfinite().all():
         raise SnnauditError("The model's scores are NaN or infinite. Check its weights.")
     for name, values in expected.items():

@@ -120,7 +120,7 @@ class Graph:
     outputs: dict[str, Node]
     timesteps: int = 1
     unreached: tuple[str, ...] = ()
-    """Layers whose neurons are hand-written or inside a BlackBox, so that no chip can take them."""
+    """Layers that no chip can take: hand-written neurons, unusual weights, or a BlackBox."""
 
     @property
     def batch_size(self) -> int:

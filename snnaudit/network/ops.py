@@ -14,16 +14,21 @@ from snnaudit.network.graph import Axis, Node
 COMPARISONS = frozenset(
     {"gt", "ge", "lt", "le", "eq", "ne", "greater", "greater_equal", "less", "less_equal"}
 )
-DISCONTINUOUS = COMPARISONS | {"heaviside", "sign", "floor", "ceil", "round", "trunc", "floordiv"}
+DISCONTINUOUS = COMPARISONS | {
+    *("heaviside", "sign", "sgn", "floor", "ceil", "round", "trunc", "fix", "frac"),
+    *("floordiv", "floor_divide", "mod", "fmod", "remainder", "threshold", "_threshold"),
+    *("hardshrink", "copysign", "fake_quantize_per_tensor_affine"),
+}
 ELEMENTWISE = DISCONTINUOUS | {
     *("add", "radd", "sub", "rsub", "mul", "rmul", "div", "truediv", "rdiv", "neg", "pow", "abs"),
     *("relu", "sigmoid", "tanh", "exp", "clamp", "clip", "where", "masked_fill", "Cast"),
     *("and", "or", "invert", "logical_and", "logical_or", "logical_not", "maximum", "minimum"),
 }
-TRANSPOSES = frozenset({"permute", "transpose", "movedim", "swapaxes", "t", "T", "mT"})
+TRANSPOSES = frozenset({"permute", "transpose", "movedim", "moveaxis", "swapaxes", "t", "T", "mT"})
 MOVES = TRANSPOSES | {
     *("Reshape", "Repeat", "Step", "Join", "repeat", "repeat_interleave", "tile", "expand"),
-    *("broadcast_to", "stack", "cat", "concat", "getitem", "select", "narrow", "flip"),
+    *("broadcast_to", "stack", "cat", "concat", "concatenate", "getitem", "select", "narrow"),
+    *("flip", "roll", "pixel_shuffle", "pixel_unshuffle", "channel_shuffle"),
 }
 """Operations that only copy values around."""
 POOLS = frozenset(
@@ -32,6 +37,12 @@ POOLS = frozenset(
     for rank in "12"
 )
 PRODUCTS = frozenset({"matmul", "bmm", "mm"})
+WEIGHTED = PRODUCTS | {
+    *(f"conv{kind}{rank}d" for kind in ("", "_transpose") for rank in "123"),
+    *("linear", "bilinear", "einsum", "tensordot", "addmm", "baddbmm", "rmatmul", "mv"),
+    *("lstm", "gru", "lstm_cell", "gru_cell", "rnn_tanh", "multi_head_attention_forward"),
+}
+"""Operations that apply weights, in those of their forms that are no Synapse."""
 
 
 def images() -> Tensor:
@@ -161,8 +172,21 @@ def only_moves(node: Node) -> bool:
     return node.name in MOVES
 
 
+def slot(node: Node) -> tuple[int, int] | None:
+    """The axis and the place along it, both counted from 0, of a node that selects one."""
+    if node.name != "select" or [type(argument) for argument in node.args] != [Node, int, int]:
+        return None
+    source, dim, index = node.args
+    return dim % len(source.shape), index % source.shape[dim]
+
+
+def stacking_dim(node: Node) -> int:
+    dim = node.args[1] if len(node.args) > 1 else node.kwargs.get("dim", node.kwargs.get("axis", 0))
+    return int(dim) % len(node.shape)
+
+
 def per_axis(value: Any, axes: int) -> tuple[int, ...]:
-    values = (value,) if isinstance(value, int) else tuple(value)
+    values = tuple(np.ravel(value).tolist())
     return values * axes if len(values) == 1 else values
 
 
@@ -181,8 +205,8 @@ def pool_options(node: Node) -> PoolOptions:
     rest = ("ceil_mode", "count_include_pad", "divisor_override")
     names = ("kernel_size", "stride", "padding", *(("dilation",) if "max" in node.name else rest))
     given = dict(zip(names, node.args[1:], strict=False)) | node.kwargs
-    sizes = (given["kernel_size"], given.get("stride") or given["kernel_size"])
-    sizes += (given.get("padding", 0), given.get("dilation", 1))
+    sizes = [given["kernel_size"], given.get("stride") or given["kernel_size"]]
+    sizes += [given.get("padding", 0), given.get("dilation", 1)]
     kernel, stride, padding, dilation = (per_axis(size, int(node.name[-2])) for size in sizes)
     varies = given.get("ceil_mode") or (any(padding) and not given.get("count_include_pad", True))
     divisor = given.get("divisor_override") or (None if varies else prod(kernel))

@@ -3,24 +3,29 @@
 Spiking networks are chaotic in float32, so only float64 can show that two forms are the same.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import fields, replace
 from functools import cache
+from types import BuiltinFunctionType, MethodDescriptorType
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
+from torch.utils.weak import WeakTensorKeyDictionary
 
 from snnaudit.network import frameworks, ops
 from snnaudit.network.graph import Graph, leaves, map_leaves, name_of
 from snnaudit.network.neuron import Dynamics, Neuron
+from snnaudit.network.randomness import SEEDED
 from snnaudit.network.synapse import BlackBox, Synapse
 
 _NARROW = (torch.float32, torch.float16, torch.bfloat16)
 _NARROWING = (Tensor.float, Tensor.half, Tensor.bfloat16)
-_DRAWS = frozenset({"rand", "randn", "rand_like", "randn_like", "bernoulli", "uniform_"})
+_BUILT_IN = (BuiltinFunctionType, MethodDescriptorType)
+_OPERANDS = (("input", "tensors"), ("other", "mat2"))
+"""The keywords of a call's first two arguments, which passes look for by position."""
 
 
 def float64_copy(module: nn.Module) -> nn.Module:
@@ -34,21 +39,24 @@ def float64_copy(module: nn.Module) -> nn.Module:
             twin = _widened(tensor.detach().to("cpu", copy=True))
             is_parameter = isinstance(tensor, nn.Parameter)
             copies[id(tensor)] = nn.Parameter(twin, requires_grad=False) if is_parameter else twin
-    return frameworks.clone(module, copies).eval()
+    model = frameworks.clone(module, copies)
+    model.eval()  # An overridden `train` may return nothing.
+    return model
 
 
 def _widened(tensor: Tensor) -> Tensor:
     return tensor.double() if tensor.dtype in _NARROW else tensor
 
 
-def _wide_argument(value: Any) -> Any:
-    if isinstance(value, Tensor):
-        return _widened(value)
-    if isinstance(value, torch.dtype):
-        return torch.float64 if value in _NARROW else value
-    if isinstance(value, torch.device) or value.startswith("cuda"):
-        return torch.device("cpu")
-    return value
+@contextmanager
+def float64_by_default() -> Iterator[None]:
+    default = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float64)
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        torch.set_default_dtype(default)
 
 
 class Float64(TorchFunctionMode):
@@ -58,27 +66,34 @@ class Float64(TorchFunctionMode):
         super().__init__()
         self._draws = draws
         self._drawn = 0
+        self._twins = WeakTensorKeyDictionary()
 
     @contextmanager
     def active(self) -> Iterator[None]:
-        default = torch.get_default_dtype()
-        torch.set_default_dtype(torch.float64)
-        try:
-            with torch.no_grad(), torch.random.fork_rng(devices=[]), self:
-                yield
-        finally:
-            torch.set_default_dtype(default)
+        with float64_by_default(), torch.random.fork_rng(devices=[]), self:
+            yield
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if torch.is_inference_mode_enabled():
+            # Its tensors do not count their writes.
+            with torch.inference_mode(False), torch.no_grad():
+                return self.__torch_function__(func, types, args, kwargs)
         kinds = (Tensor, torch.dtype, torch.device, str)
-        args, kwargs = map_leaves((args, kwargs or {}), kinds, _wide_argument)
+        args, kwargs = map_leaves((args, kwargs or {}), kinds, self._wide)
+        for position, names in enumerate(_OPERANDS):
+            if len(args) == position and isinstance(func, _BUILT_IN):
+                args += tuple(kwargs.pop(name) for name in names if name in kwargs)
         name = name_of(func)
-        if name in ("detach", "data", "cpu", "cuda") and len(leaves((args, kwargs), Tensor)) == 1:
+        if name in ("cpu", "cuda"):
             return args[0]
+        if name in ("detach", "data"):
+            func = alias
         if func in _NARROWING or (name == "type" and _names_float(args[1:])):
             func, args, kwargs = Tensor.double, args[:1], {}
-        if name in _DRAWS:
-            return self._random(name, args, kwargs)
+        if name in SEEDED:
+            with self:
+                if (result := SEEDED[name](self._source, *args, **kwargs)) is not None:
+                    return result
         return self.apply(func, args, kwargs)
 
     def apply(self, func: Any, args: Any, kwargs: Any) -> Any:
@@ -87,23 +102,30 @@ class Float64(TorchFunctionMode):
     def draw(self, draw: ops.Draw, like: Tensor | None) -> Tensor:
         return self._draws(draw)
 
-    def _random(self, name: str, args: Any, kwargs: Any) -> Tensor:
-        like = next(iter(leaves((args, kwargs), Tensor)), None)
-        shape = like.shape if like is not None else leaves(kwargs.get("size", args), int)
-        draw = ops.Draw(self._drawn, tuple(shape), None, torch.float64, name.startswith("randn"))
-        self._drawn += 1
-        values = self.draw(draw, like)
-        if name == "bernoulli":
-            chance = args[1] if len(args) > 1 else kwargs.get("p", like)
-            return self.apply(Tensor.double, (self.apply(torch.lt, (values, chance), {}),), {})
-        if name == "uniform_":
-            bounds = (
-                {"from": 0, "to": 1} | dict(zip(("from", "to"), args[1:], strict=False)) | kwargs
+    def _source(self, like: Tensor | Sequence[int], normal: bool) -> Tensor:
+        with torch._C.DisableTorchFunction():
+            shape, model = (like.shape, like) if isinstance(like, Tensor) else (like, None)
+            self._drawn += 1
+            return self.draw(
+                ops.Draw(self._drawn - 1, tuple(shape), None, torch.float64, normal), model
             )
-            low, high = bounds["from"], bounds["to"]
-            values = self.apply(torch.mul, (values, high - low), {})
-            return self.apply(Tensor.copy_, (like, self.apply(torch.add, (values, low), {})), {})
-        return values
+
+    def _wide(self, value: Any) -> Any:
+        if isinstance(value, Tensor):
+            # One twin for each tensor, so that a write to it lasts.
+            if value.dtype in _NARROW and value not in self._twins:
+                self._twins[value] = value.double()
+            return self._twins[value] if value.dtype in _NARROW else value
+        if isinstance(value, torch.dtype):
+            return torch.float64 if value in _NARROW else value
+        if isinstance(value, torch.device) or value.startswith("cuda"):
+            return torch.device("cpu")
+        return value
+
+
+def alias(x: Tensor) -> Tensor:
+    """Stands for `detach` and `data`, which hide what they are a view of."""
+    return x[...]
 
 
 def _names_float(arguments: Any) -> bool:

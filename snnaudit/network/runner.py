@@ -32,6 +32,8 @@ class Runner:
         if images.shape != graph.input.shape:
             raise ValueError(f"the graph takes {graph.input.shape}, not {tuple(images.shape)}")
         seeds = range(len(images)) if seeds is None else seeds
+        if isinstance(graph.input.op, Guards):
+            graph.input.op(images, seeds)
         values: dict[Node, Any] = {graph.input: images}
         if observe:
             observe(graph.input, images)
@@ -43,6 +45,26 @@ class Runner:
             for source in self._spent[node]:
                 del values[source]
         return {name: values[node] for name, node in graph.outputs.items()}
+
+
+class Guards:
+    """The op of an input whose images must each, alone, take the recorded path through the model.
+
+    `graph` takes one image, and its outputs are `Expect` nodes. As the input's op, the guards go
+    with every graph that is made from this one.
+    """
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self._runner = Runner(graph)
+
+    @property
+    def path(self) -> list[Any]:
+        return [node.op for node in self.graph.outputs.values()]
+
+    def __call__(self, images: Tensor, seeds: Sequence[int]) -> None:
+        for image, seed in zip(images.detach().cpu(), seeds, strict=False):
+            self._runner(image[None], [seed])
 
 
 def run(

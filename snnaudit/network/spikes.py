@@ -18,19 +18,33 @@ def find_spikes(graph: Graph) -> None:
 
 
 def find_unreached(graph: Graph) -> tuple[str, ...]:
-    """The layers that are opaque, or that threshold a synapse's output outside any Neuron."""
+    """The layers that a chip's replay would leave in float. The graph's spikes must be known.
+
+    Those are opaque, or weigh spikes outside any Synapse, or threshold a weighted sum outside any
+    Neuron.
+    """
     driven: set[Node] = set()
     layers = []
     for node in graph.nodes:
-        if isinstance(node.op, Synapse) or not driven.isdisjoint(node.inputs):
+        weighs = node.name in ops.WEIGHTED and bool(leaves((node.args, node.kwargs), Tensor))
+        if weighs or isinstance(node.op, Synapse) or not driven.isdisjoint(node.inputs):
             driven.add(node)
-        write = name_of(node.op.write) if isinstance(node.op, ops.OnCopy) else node.name
-        thresholds = write.removesuffix("_") in ops.DISCONTINUOUS or (
-            node.dtype in (torch.bool, torch.int32, torch.int64) and node.name == "Cast"
-        )
-        if isinstance(node.op, BlackBox) or (thresholds and node in driven):
+        opaque = isinstance(node.op, BlackBox) or (weighs and any(s.spikes for s in node.inputs))
+        if opaque or (node in driven and _thresholds(node)):
             layers.append(node.layer or "model")
     return tuple(dict.fromkeys(layers))
+
+
+def _thresholds(node: Node) -> bool:
+    """Whether real values become discrete ones here."""
+    name = name_of(node.op.write) if isinstance(node.op, ops.OnCopy) else node.name
+    if name.removesuffix("_") in ops.DISCONTINUOUS or node.kwargs.get("rounding_mode"):
+        return True
+    return not _is_real(node) and any(map(_is_real, node.inputs))
+
+
+def _is_real(node: Node) -> bool:
+    return node.dtype is not None and node.dtype.is_floating_point
 
 
 def _spikes(node: Node) -> Spikes | None:
@@ -44,13 +58,13 @@ def _spikes(node: Node) -> Spikes | None:
     held = [source.spikes for source in sources if source.spikes]
     if not held or len(held) < len(sources) or leaves((node.args, node.kwargs), Tensor):
         return None
-    if (
-        ops.only_moves(node)
-        or isinstance(node.op, ops.Pick)
-        or name in ("unbind", "chunk", "split")
-    ):
+    if ops.only_moves(node) or name in ("split", "Window", "Write"):
         return _either(held)
-    if name == "Cast" and node.dtype is not None and node.dtype.is_floating_point:
+    if isinstance(node.op, ops.Pick):
+        return held[0] if sources[0].name == "split" else None
+    pads_with_zeros = name == "pad" and not node.kwargs.get("value")
+    copies_nearest = name == "interpolate" and node.kwargs.get("mode") == "nearest"
+    if pads_with_zeros or copies_nearest or (name == "Cast" and _is_real(node)):
         return held[0]
     if name in ops.POOLS:
         return _pooled(node, held[0])

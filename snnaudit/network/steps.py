@@ -10,7 +10,7 @@ from snnaudit.network.graph import Axis, Graph, Node, map_leaves
 from snnaudit.network.neuron import Neuron
 
 _TOTALS = frozenset({"sum", "mean"})
-_CHOICES = frozenset({"max", "amax", "getitem", "select", "Step"})
+_CHOICES = frozenset({"max", "amax", "select", "Step"})
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def scores_after(graph: Graph, steps: int) -> Node | None:
                 hold = Hold(source.time, steps, node.name in _TOTALS)
                 twins[source] = replace(source, op=hold, args=(source,), kwargs={}, spikes=None)
         args, kwargs = map_leaves((node.args, node.kwargs), Node, twins.__getitem__)
-        twins[node] = replace(node, args=args, kwargs=kwargs)
+        twins[node] = replace(node, args=args, kwargs=kwargs, spikes=None)
     return twins[graph.outputs["scores"]]
 
 
@@ -60,20 +60,34 @@ def _readout(graph: Graph) -> list[Node] | None:
     """The nodes from the end of time to the scores, in running order."""
     needed = replace(graph, outputs={"scores": graph.outputs["scores"]}).nodes
     readout = {graph.outputs["scores"]}
+    upstream: set[Node] = set()
     for node in reversed(needed):
         ends_time = not node.time and any(source.time for source in node.inputs)
+        if node.time and node.time.size != graph.timesteps:
+            return None
         if node not in readout:
-            if ends_time and not isinstance(node.op, ops.Step):
+            restarts = isinstance(node.op, ops.Repeat) and node.args[0].step is not None
+            if restarts or (ends_time and not isinstance(node.op, ops.Step)):
                 return None
+            upstream.update(node.inputs)
+        elif node in upstream:
+            return None
         elif ends_time:
-            early_step = isinstance(node.op, ops.Step) and node.op.index < node.op.steps - 1
-            if node.name not in _TOTALS | _CHOICES or len(node.inputs) > 1 or early_step:
+            if node.name not in _TOTALS | _CHOICES or len(node.inputs) > 1 or _is_early(node):
                 return None
         elif isinstance(node.op, Neuron) or node.time or not node.inputs:
             return None
         else:
             readout.update(node.inputs)
     return [node for node in needed if node in readout]
+
+
+def _is_early(node: Node) -> bool:
+    """Whether the node takes one step that is not the last."""
+    if isinstance(node.op, ops.Step):
+        return node.op.index < node.op.steps - 1
+    slot = ops.slot(node)
+    return slot is not None and slot[1] < node.args[0].shape[slot[0]] - 1
 
 
 def first_steps(graph: Graph, steps: int) -> Graph | None:

@@ -14,6 +14,7 @@ from snnaudit.network.graph import Graph, Node
 from snnaudit.network.neuron import Neuron
 from snnaudit.network.precision import Float64, float64_copy
 from snnaudit.network.recorder import Recorder
+from snnaudit.network.runner import Guards
 from snnaudit.network.synapse import BlackBox
 
 TAP = "tap:"
@@ -26,6 +27,7 @@ def fingerprint(spikes: Tensor) -> Tensor:
     return spikes.flatten().double() @ weights
 
 
+@torch.inference_mode(False)
 def record(module: nn.Module, images: Tensor) -> tuple[Graph, Tensor]:
     """The graph of one pass exactly as it ran, with its taps, and that pass's scores."""
     images = images.to("cpu", torch.float64, copy=True)
@@ -56,6 +58,9 @@ def record(module: nn.Module, images: Tensor) -> tuple[Graph, Tensor]:
     outputs = {name: n.then(fingerprint, ()) for name, n in taps.items() if isinstance(n, Node)}
     graph = Graph(recorder.input, {"scores": output, **outputs})
     graph.timesteps = _count_steps(graph)
+    if recorder.guards:
+        tests = Graph(recorder.input, {str(n): test for n, test in enumerate(recorder.guards)})
+        graph.input.op = Guards(tests.copy())
     return graph, scores
 
 
@@ -118,8 +123,13 @@ def _forward(model: nn.Module, images: Tensor, mode: Float64) -> Tensor:
 
 
 def _count_steps(graph: Graph) -> int:
-    by_layer: Counter[str] = Counter()
+    """The commonest length of a run. A module that serves several layers starts afresh in each."""
+    steps: Counter[str] = Counter()
+    starts: Counter[str] = Counter()
     for node in graph.nodes:
         if isinstance(node.op, Neuron):
-            by_layer[node.layer] += node.op.steps
-    return Counter(by_layer.values()).most_common(1)[0][0] if by_layer else 1
+            steps[node.layer] += node.op.steps
+            starts[node.layer] += not isinstance(node.args[1], Node)
+    # Where every single step starts afresh, the calls themselves are the steps.
+    runs = (n // starts[layer] if 0 < starts[layer] < n else n for layer, n in steps.items())
+    return Counter(runs).most_common(1)[0][0] if steps else 1

@@ -163,6 +163,8 @@ class Wrapped(nn.Module):
     [
         {"before": lambda x: x - x.mean(0)},
         {"before": lambda x: x / x.max()},
+        {"before": lambda x: x / x.max().item()},
+        {"before": lambda x: torch.bernoulli(x) + torch.arange(len(x)).view(-1, 1, 1, 1)},
         {"before": lambda x: x + x.roll(1, 0)},
         {"steps": lambda x: T * len(x)},
     ],
@@ -175,8 +177,8 @@ def test_a_model_that_mixes_images_takes_them_one_at_a_time(leak):
 @pytest.mark.parametrize(
     "read",
     [
-        lambda x: x if x.mean() > 0.1 else -x,
-        lambda x: x / x.max().item(),
+        lambda x: x if x.max() > 0.95 else -x,
+        lambda x: x / float(x.max()),
         lambda x: torch.tensor(x.numpy()),
     ],
 )

@@ -26,7 +26,7 @@ def fold_scales(graph: Graph) -> None:
             (user,) = users[last]
             if user.inputs != [last] or prod(user.shape) != prod(last.shape):
                 break
-            if ops.only_moves(user):
+            if isinstance(user.op, ops.Reshape) or user.name in ops.TRANSPOSES:
                 channels = follow(user, {last: channels}.get)
             elif user.shape == last.shape and (affine := _affine(user, channels)):
                 # Every step of a loop must end up with the same Synapse.

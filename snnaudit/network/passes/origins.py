@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from snnaudit.network import ops
-from snnaudit.network.graph import Node, leaves
+from snnaudit.network.graph import Graph, Node, leaves
 
 
 class Origins(dict[Node, Node]):
@@ -28,10 +28,6 @@ class Origins(dict[Node, Node]):
             return False
         numbers = torch.arange(prod(origin.shape), dtype=torch.int32)
         known = {origin: numbers.view(origin.shape)}
-
-        def moved(part: Node) -> Tensor:
-            if part not in known:
-                known[part] = part.call(moved)
-            return known[part]
-
-        return torch.equal(moved(node), repeat(numbers.view(ops.with_rows(node.shape, -1))))
+        for part in Graph(origin, {"moved": node}).nodes[1:]:
+            known[part] = part.call(known.__getitem__)
+        return torch.equal(known[node], repeat(numbers.view(ops.with_rows(node.shape, -1))))

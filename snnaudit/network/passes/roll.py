@@ -13,6 +13,7 @@ from snnaudit.network.canonical import frozen
 from snnaudit.network.graph import Graph, Node, map_leaves
 from snnaudit.network.neuron import Neuron
 from snnaudit.network.passes.rows import keeps_steps_apart
+from snnaudit.network.synapse import Synapse
 
 Steps = tuple[Node, ...]
 """One node for each time step."""
@@ -39,10 +40,16 @@ def roll_loops(graph: Graph) -> None:
         stacked = ops.reshaped(_roll(terms, rolled), (steps, *terms[0].shape))
         if node.name == "add":
             node.become(torch.sum, stacked, 0)
-        elif dim := _stacking_dim(node):
+        elif dim := ops.stacking_dim(node):
             node.become(torch.movedim, stacked, 0, dim)
         else:
             node.become(ops.Reshape(node.shape), stacked)
+    # A synapse whose single steps are still needed must not also run, and count, as a whole.
+    needed = set(graph.nodes)
+    for group, whole in reversed(rolled.items()):
+        if isinstance(whole.op, Synapse) and not needed.isdisjoint(group):
+            whole.become(ops.Join(), *group)
+            needed = set(graph.nodes)
 
 
 def _state_chains(graph: Graph) -> list[Steps]:
@@ -84,7 +91,7 @@ def _without_feedback(chains: list[Steps], graph: Graph) -> list[Steps]:
 def _read_out(node: Node, steps: int) -> Steps | None:
     """The values, one for each step, that the node stacks or has added up one by one."""
     terms: Sequence[object] = ()
-    if node.name == "stack" or (node.name == "cat" and not _stacking_dim(node)):
+    if node.name == "stack" or (node.name == "cat" and not ops.stacking_dim(node)):
         terms = node.args[0] if node.args else ()
     elif node.name == "add" and node.step == steps - 1:
         total, terms = node, []
@@ -97,11 +104,6 @@ def _read_out(node: Node, steps: int) -> Steps | None:
     nodes = tuple(term for term in terms if isinstance(term, Node) and term.shape)
     in_order = [term.step for term in nodes] == list(range(steps)) and len(terms) == steps > 1
     return nodes if in_order and len({(term.shape, term.dtype) for term in nodes}) == 1 else None
-
-
-def _stacking_dim(node: Node) -> int:
-    dim = node.args[1] if len(node.args) > 1 else node.kwargs.get("dim", node.kwargs.get("axis", 0))
-    return int(dim) % len(node.shape)
 
 
 def _roll(group: Steps, rolled: dict[Steps, Node]) -> Node:
@@ -130,13 +132,19 @@ def _roll(group: Steps, rolled: dict[Steps, Node]) -> Node:
 def _sliced(group: Steps) -> Node | None:
     """The tensor whose steps, in order, the group's nodes are."""
     steps, source = len(group), next(iter(group[0].inputs), None)
-
-    def is_step(step: int, node: Node) -> bool:
-        if node.name == "getitem":
-            return frozen(node.args) == frozen((source, step)) and node.args[0].shape[0] == steps
-        return node.op == ops.Step(step, steps) and node.args[0] is source
-
-    return source if all(is_step(step, node) for step, node in enumerate(group)) else None
+    if any(node.inputs != [source] for node in group) or source is None:
+        return None
+    if all(node.op == ops.Step(step, steps) for step, node in enumerate(group)):
+        return source
+    dim, _ = ops.slot(group[0]) or (0, 0)
+    if [*map(ops.slot, group)] != [(dim, n) for n in range(steps)] or source.shape[dim] != steps:
+        return None
+    shape = (steps, *group[0].shape)
+    return (
+        Node(torch.movedim, (source, dim, 0), {}, source.layer, shape, source.dtype)
+        if dim
+        else source
+    )
 
 
 def _form(node: Node) -> object:

@@ -21,13 +21,22 @@ def share_repeats(graph: Graph) -> None:
         if isinstance(node.op, Neuron):
             continue
         origins.note(node)
-        if node.name in ("getitem", "select") and origins.is_copies(node, ops.Repeat(1)):
+        if node.name in ("getitem", "select", "narrow") and origins.is_copies(node, ops.Repeat(1)):
             node.become(ops.Reshape(node.shape), origins[node])
         key = frozen([node.op, node.args, node.kwargs])
-        twin = _without_zero(node) or first.setdefault(key, node)
+        twin = _without_zero(node) or _unstacked(node) or first.setdefault(key, node)
         if twin is not node:
             same[node] = twin
     graph.substitute(same)
+
+
+def _unstacked(node: Node) -> Node | None:
+    """The b of stack([a, b])[1], which is how one layer's loop hands its steps to the next's."""
+    stack, slot = next(iter(node.inputs), node), ops.slot(node)
+    if slot is None or stack.name != "stack" or slot[0] != ops.stacking_dim(stack):
+        return None
+    row = stack.args[0][slot[1]]
+    return row if isinstance(row, Node) and row.dtype == node.dtype else None
 
 
 def _without_zero(node: Node) -> Node | None:
