@@ -29,13 +29,13 @@ class Firing:
         threshold = np.float32(float(self.dynamics.threshold))
         if self.dynamics.fires == ">":
             threshold = np.nextafter(threshold, np.float32(np.inf))
-        return kernels.Constants(
-            decay=np.float32(float(self.dynamics.decay)),
-            threshold=threshold,
-            levels=np.float32(self.dynamics.max_spikes or 1),
-            spike_size=np.float32(float(self.dynamics.spike_size)),
-            surrogate=kernels.SURROGATES.index(self.surrogate),
-            detaches_reset=self.detaches_reset,
+        return (
+            np.float32(float(self.dynamics.decay)),
+            threshold,
+            np.float32(self.dynamics.max_spikes or 1),
+            np.float32(float(self.dynamics.spike_size)),
+            kernels.SURROGATES.index(self.surrogate),
+            self.detaches_reset,
         )
 
 

@@ -3,13 +3,16 @@
 A neuron's drive is scale·x + shift. Where x has one step, it is the input of every step. Only x is
 kept for the backward pass, which runs each image's membranes again while they are in the cache.
 Each inner loop is a function of a few arrays: with more, the compiler gives up on vectorising it.
+There is no fast-math, so that the backward pass finds the very spikes of the forward pass.
 """
 
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
-from numba import float32, njit
+from numba import float32
 from numpy.typing import NDArray
+
+from snnaudit.compiling import compiled
 
 Floats = NDArray[np.float32]
 
@@ -17,21 +20,12 @@ SURROGATES = ("arctangent", "sigmoid", "triangle", "window")
 ARCTANGENT, SIGMOID, TRIANGLE, WINDOW = range(len(SURROGATES))
 ZERO, ONE = float32(0), float32(1)
 
-# Without fast-math, so that the backward pass finds the very spikes of the forward pass.
-_compiled = njit(cache=True, error_model="numpy", nogil=True)
+Constants = tuple[np.float32, np.float32, np.float32, np.float32, int, bool]
+"""The decay, the least membrane value that fires, a quantiser's levels and spike size, the
+surrogate, and whether the reset is detached."""
 
 
-class Constants(NamedTuple):
-    decay: np.float32
-    threshold: np.float32
-    """The least membrane value that fires."""
-    levels: np.float32
-    spike_size: np.float32
-    surrogate: int
-    detaches_reset: bool
-
-
-@_compiled
+@compiled
 def _accumulate(values: Floats, x: Floats, plain: NDArray, weighted: NDArray) -> None:
     for n in range(len(x)):
         plain[n] += values[n]
@@ -39,7 +33,7 @@ def _accumulate(values: Floats, x: Floats, plain: NDArray, weighted: NDArray) ->
         weighted[n] += values[n] * x[n]
 
 
-@_compiled
+@compiled
 def moments(x: Floats) -> NDArray[np.float64]:
     """Each neuron's sum of x and of x²."""
     sums = np.zeros((2, x.shape[2]))
@@ -49,17 +43,19 @@ def moments(x: Floats) -> NDArray[np.float64]:
     return sums
 
 
-@_compiled
+@compiled
 def _charge(x: Floats, scale: Floats, shift: Floats, c: Constants, v: Floats, h: Floats) -> None:
     """One step: write the charged membrane to h, and what the reset leaves of it to v."""
+    decay, threshold = c[:2]
     for n in range(len(x)):
-        charged = c.decay * v[n] + (scale[n] * x[n] + shift[n])
+        charged = decay * v[n] + (scale[n] * x[n] + shift[n])
         h[n] = charged
-        v[n] = ZERO if charged >= c.threshold else charged
+        v[n] = ZERO if charged >= threshold else charged
 
 
-@_compiled
+@compiled
 def fire(x: Floats, scale: Floats, shift: Floats, c: Constants, spikes: Floats) -> None:
+    _, threshold, levels, spike_size, surrogate, _ = c
     steps, images, neurons = spikes.shape
     v, h = np.empty(neurons, np.float32), np.empty(neurons, np.float32)
     for image in range(images):
@@ -67,15 +63,15 @@ def fire(x: Floats, scale: Floats, shift: Floats, c: Constants, spikes: Floats) 
         for step in range(steps):
             _charge(x[step % len(x), image], scale, shift, c, v, h)
             out = spikes[step, image]
-            if c.surrogate == WINDOW:
+            if surrogate == WINDOW:
                 for n in range(neurons):
-                    out[n] = np.rint(min(max(h[n], ZERO), c.levels)) * c.spike_size
+                    out[n] = np.rint(min(max(h[n], ZERO), levels)) * spike_size
             else:
                 for n in range(neurons):
-                    out[n] = ONE if h[n] >= c.threshold else ZERO
+                    out[n] = ONE if h[n] >= threshold else ZERO
 
 
-@njit(inline="always")
+@partial(compiled, inline="always")
 def _exp_of_minus(a: float) -> float:
     """exp(−a) for a ≥ 0, to 1e-6. Unlike the library's, it compiles to vector instructions."""
     z = min(a, float32(20)) * float32(-1 / 16)
@@ -89,41 +85,43 @@ def _exp_of_minus(a: float) -> float:
     return e * e
 
 
-@_compiled
+@compiled
 def _slopes(h: Floats, c: Constants, out: Floats) -> None:
-    if c.surrogate == ARCTANGENT:
+    _, threshold, levels, spike_size, surrogate, _ = c
+    if surrogate == ARCTANGENT:
         for n in range(len(h)):
-            u = float32(np.pi) * (h[n] - c.threshold)
+            u = float32(np.pi) * (h[n] - threshold)
             out[n] = ONE / (ONE + u * u)
-    elif c.surrogate == SIGMOID:
+    elif surrogate == SIGMOID:
         for n in range(len(h)):
-            e = _exp_of_minus(float32(4) * abs(h[n] - c.threshold))
+            e = _exp_of_minus(float32(4) * abs(h[n] - threshold))
             out[n] = float32(4) * e / ((ONE + e) * (ONE + e))
-    elif c.surrogate == TRIANGLE:
+    elif surrogate == TRIANGLE:
         for n in range(len(h)):
-            out[n] = max(ZERO, ONE - abs(h[n] - c.threshold))
+            out[n] = max(ZERO, ONE - abs(h[n] - threshold))
     else:
         for n in range(len(h)):
-            out[n] = c.spike_size if (h[n] >= ZERO) & (h[n] <= c.levels) else ZERO
+            out[n] = spike_size if (h[n] >= ZERO) & (h[n] <= levels) else ZERO
 
 
-@_compiled
+@compiled
 def _step_back(h: Floats, slope: Floats, by_spikes: Floats, c: Constants, by_h: Floats) -> None:
     """Turn the gradient by the next step's charged membrane into that by this step's."""
-    through_reset = ZERO if c.detaches_reset else ONE
+    decay, threshold, _, _, _, detaches_reset = c
+    through_reset = ZERO if detaches_reset else ONE
     for n in range(len(h)):
-        by_v = c.decay * by_h[n]
-        kept = ZERO if h[n] >= c.threshold else by_v
+        by_v = decay * by_h[n]
+        kept = ZERO if h[n] >= threshold else by_v
         by_h[n] = kept + slope[n] * (by_spikes[n] - through_reset * by_v * h[n])
 
 
-@_compiled
+@compiled
 def _add(values: Floats, total: Floats, first: bool) -> None:
     for n in range(len(values)):
         total[n] = values[n] if first else total[n] + values[n]
 
 
-@_compiled
+@compiled
 def backpropagate(
     x: Floats, scale: Floats, shift: Floats, c: Constants, by_spikes: Floats, by_drive: Floats
 ) -> Floats:
@@ -148,7 +146,7 @@ def backpropagate(
     return sums
 
 
-@_compiled
+@compiled
 def combine(gradient: Floats, x: Floats, a: Floats, b: Floats, c: Floats) -> None:
     """gradient ← a·gradient + b·x + c, the form of BatchNorm's backward pass."""
     for step in range(len(x)):

@@ -11,10 +11,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from snnaudit.errors import SnnauditError
-from snnaudit.schema.record import Record
 from snnaudit.zoo.attention import Attention, DotProduct
 from snnaudit.zoo.blocks import Unit, chain, global_average, membrane_mlp, residual
-from snnaudit.zoo.model import Count, Model, Ratio, Task, Width, require_multiple
+from snnaudit.zoo.model import Count, Model, Ratio, Settings, Task, Width, require_multiple
 from snnaudit.zoo.neurons import LIF, HalfUpQuantiser, Quantiser, Spiking
 
 # Each stage's way in, with its stride, and its blocks.
@@ -29,7 +28,7 @@ CONVOLUTION_STAGES = 3
 MAX_DROP_RATE = 0.1
 
 
-class _Settings(Record):
+class _MetaFormerSettings(Settings):
     widths: tuple[Width, ...] = Field(default=(48, 96, 192, 384, 480), min_length=4, max_length=5)
     depths: tuple[Count, ...] = (1, 1, 2, 6, 2)
     heads: Count = 8
@@ -46,12 +45,12 @@ class _Settings(Record):
         return self
 
 
-class V2Settings(_Settings):
+class V2Settings(_MetaFormerSettings):
     head_input: Literal["spikes", "average"] = "spikes"
     """The official code gave the head the pooled average until 25 March 2024."""
 
 
-class V3Settings(_Settings):
+class V3Settings(_MetaFormerSettings):
     widths: tuple[Width, ...] = Field(default=(24, 48, 96, 192, 240), min_length=4, max_length=5)
     levels: Count = 4
     """The most spikes that a neuron sends."""
@@ -61,9 +60,10 @@ class V3Settings(_Settings):
 
 
 class _MetaFormer(Model):
-    def __init__(self, settings: _Settings, task: Task, head_neuron: Spiking | None) -> None:
-        super().__init__(task)
-        self.settings = settings
+    def __init__(
+        self, settings: _MetaFormerSettings, task: Task, head_neuron: Spiking | None
+    ) -> None:
+        super().__init__(settings, task)
         self.features, inputs = nn.Sequential(), task.channels
         for stage, (width, depth) in enumerate(zip(settings.widths, settings.depths, strict=True)):
             way_in, stride, name = STAGES[stage]
@@ -83,7 +83,7 @@ class _MetaFormer(Model):
         self.head = nn.Linear(inputs, task.classes)
         self.head_kd = nn.Linear(inputs, task.classes) if settings.distilled else None
 
-    def initialise(self) -> None:
+    def _start_officially(self) -> None:
         self._draw(nn.Linear, 0.02)
 
     def _read_out(self, images: Tensor, *, from_spikes: bool) -> Tensor:
@@ -138,7 +138,7 @@ class _Bordered(Unit):
 
 
 class SDTV2(_MetaFormer):
-    Settings = V2Settings
+    settings_type = V2Settings
     settings: V2Settings
 
     def __init__(self, settings: V2Settings, task: Task) -> None:
@@ -189,7 +189,7 @@ class _LayerScale(nn.Module):
 class SDTV3(_MetaFormer):
     """One pass with no membranes, in which each neuron sends a count of up to `levels` spikes."""
 
-    Settings = V3Settings
+    settings_type = V3Settings
     settings: V3Settings
 
     def __init__(self, settings: V3Settings, task: Task) -> None:

@@ -1,16 +1,28 @@
 """What the architectures have in common."""
 
 from dataclasses import dataclass
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
+import torch
 from pydantic import Field
 from torch import Tensor, nn
 
 from snnaudit.schema.record import Record
+from snnaudit.zoo.blocks import Unit
 
 Width = Annotated[int, Field(ge=1, le=16384)]
 Count = Annotated[int, Field(ge=1, le=256)]
 Ratio = Annotated[float, Field(ge=1, le=16)]
+
+EDGE_FILTER_NORM = 2.5
+LIVELY_BIAS = 0.5
+
+
+class Settings(Record):
+    """An architecture's options, which a card holds under `[settings]`."""
+
+    start: Literal["official", "edges"] = "official"
+    """Which first weights training draws. It has no effect on a trained model."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,12 +41,11 @@ class Model(nn.Module):
     Inside, time is folded into the batch axis, time first: [T·B, C, H, W].
     """
 
-    Settings: ClassVar[type[Record]]
-    """The architecture's options, which a card holds under `[settings]`."""
+    settings_type: ClassVar[Any]
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, settings: Any, task: Task) -> None:
         super().__init__()
-        self.timesteps = task.timesteps
+        self.settings, self.timesteps = settings, task.timesteps
 
     def scores(self, images: Tensor) -> Tensor:
         """[T·B, K]."""
@@ -48,7 +59,28 @@ class Model(nn.Module):
         return self.step_scores(images).mean(0)
 
     def initialise(self) -> None:
-        """Give a new model its authors' starting weights, where those are not torch's."""
+        """Draw a new model's first weights."""
+        self._start_officially()
+        if self.settings.start == "edges":
+            self._start_from_edges()
+
+    def _start_officially(self) -> None:
+        """Draw the authors' first weights, where those are not torch's."""
+
+    @torch.no_grad()
+    def _start_from_edges(self) -> None:
+        """Spare a short run the epochs in which random filters pass on little but brightness.
+
+        The first filters sum to zero, and are large enough that Adam does not soon undo that.
+        Neurons start nearer to their threshold, where their gradient is.
+        """
+        units = [unit for unit in self.modules() if isinstance(unit, Unit)]
+        filters = units[0].conv.weight
+        filters -= filters.mean((2, 3), keepdim=True)
+        filters *= EDGE_FILTER_NORM / torch.linalg.vector_norm(filters, dim=(1, 2, 3), keepdim=True)
+        for unit in units:
+            if unit.neuron is not None:
+                unit.norm.bias.fill_(LIVELY_BIAS)
 
     def _draw(self, kind: type[nn.Conv2d | nn.Linear], std: float | None = None) -> None:
         """Draw normal weights with zero biases; with no `std`, Kaiming's by fan-out."""

@@ -43,7 +43,7 @@ def complete_settings(architecture: str | None, settings: Mapping[str, Any]) -> 
         raise SnnauditError(
             f"Unknown architecture '{architecture}'. Choose from {', '.join(ARCHITECTURES)}."
         )
-    kind = ARCHITECTURES[architecture].Settings
+    kind = ARCHITECTURES[architecture].settings_type
     checked = validate(kind, settings, f"The settings of {architecture}")
     return checked.model_dump(mode="json", exclude_none=True)
 
@@ -52,7 +52,7 @@ def build(architecture: str | None, settings: Mapping[str, Any], task: Task) -> 
     """Make a model with torch's starting weights."""
     values = complete_settings(architecture, settings)
     kind = ARCHITECTURES[str(architecture)]
-    return kind(kind.Settings(**values), task)
+    return kind(kind.settings_type(**values), task)
 
 
 def restore(

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import ClassVar, Literal
+from typing import Literal
 
 from torch import Tensor, nn
 
-from snnaudit.schema.record import Record
 from snnaudit.zoo.blocks import Unit, chain, global_average, max_pool
-from snnaudit.zoo.model import Count, Model, Task, Width
+from snnaudit.zoo.model import Count, Model, Settings, Task, Width
 from snnaudit.zoo.neurons import IF, LIF, TLIF, Spiking
 
 Connection = Literal["ADD", "AND", "IAND"]
@@ -68,7 +67,7 @@ def _layers(
     return layers, inputs
 
 
-class ResNetSettings(Record):
+class ResNetSettings(Settings):
     widths: tuple[Width, Width, Width, Width] = (64, 128, 256, 512)
     depths: tuple[Count, Count, Count, Count] = (2, 2, 2, 2)
     bottleneck: bool = False
@@ -80,10 +79,10 @@ class SEWSettings(ResNetSettings):
 
 
 class SpikingResNet(Model):
-    Settings: ClassVar[type[Record]] = ResNetSettings
+    settings_type = ResNetSettings
 
     def __init__(self, settings: ResNetSettings, task: Task) -> None:
-        super().__init__(task)
+        super().__init__(settings, task)
         neuron = partial(IF if settings.neuron == "if" else LIF, task.timesteps)
         connect = settings.connect if isinstance(settings, SEWSettings) else None
         block = partial(Block, neuron=neuron, connect=connect, bottleneck=settings.bottleneck)
@@ -94,7 +93,7 @@ class SpikingResNet(Model):
         self.features = chain(stem=stem, pool=max_pool(), **layers)
         self.fc = nn.Linear(width, task.classes)
 
-    def initialise(self) -> None:
+    def _start_officially(self) -> None:
         self._draw(nn.Conv2d)
         for block in self.modules():
             if isinstance(block, Block) and block.connect is None:
@@ -105,10 +104,10 @@ class SpikingResNet(Model):
 
 
 class SEWResNet(SpikingResNet):
-    Settings = SEWSettings
+    settings_type = SEWSettings
 
 
-class ResNet19Settings(Record):
+class ResNet19Settings(Settings):
     stem: Width = 64
     widths: tuple[Width, Width, Width] = (128, 256, 512)
     depths: tuple[Count, Count, Count] = (3, 3, 2)
@@ -116,10 +115,10 @@ class ResNet19Settings(Record):
 
 
 class ResNet19(Model):
-    Settings = ResNet19Settings
+    settings_type = ResNet19Settings
 
     def __init__(self, settings: ResNet19Settings, task: Task) -> None:
-        super().__init__(task)
+        super().__init__(settings, task)
         neuron = partial(TLIF, task.timesteps)
         block = partial(Block, neuron=neuron, connect=None, bottleneck=False)
         stem = Unit(task.channels, settings.stem, 3, neuron(), repeats=task.timesteps)

@@ -3,13 +3,12 @@
 Their shortcuts carry membrane input, so every branch begins with neurons.
 """
 
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Literal
 
 from pydantic import StringConstraints
 from torch import Tensor, nn
 
 from snnaudit.errors import SnnauditError
-from snnaudit.schema.record import Record
 from snnaudit.zoo.attention import Attention, ChannelGate, Mixer, SpaceTime
 from snnaudit.zoo.blocks import Unit, chain, global_average, max_pool, membrane_mlp, residual
 from snnaudit.zoo.model import Count, Model, Task
@@ -29,11 +28,10 @@ class STAttenSettings(SDTSettings):
 
 
 class SpikeDrivenTransformer(Model):
-    Settings: ClassVar[type[Record]] = SDTSettings
+    settings_type = SDTSettings
 
     def __init__(self, settings: SDTSettings, task: Task) -> None:
-        super().__init__(task)
-        self.settings = settings
+        super().__init__(settings, task)
         width, pools = settings.width, [flag == "1" for flag in settings.pooling]
         embedding = chain(
             proj=Unit(task.channels, width // 8, 3, self._neuron(), repeats=task.timesteps),
@@ -50,7 +48,7 @@ class SpikeDrivenTransformer(Model):
         self.head_neuron = self._chosen_neuron()
         self.head = nn.Linear(width, task.classes)
 
-    def initialise(self) -> None:
+    def _start_officially(self) -> None:
         self._draw(nn.Conv2d, 0.02)
 
     def scores(self, images: Tensor) -> Tensor:
@@ -83,7 +81,7 @@ class SpikeDrivenTransformer(Model):
 
 
 class STAtten(SpikeDrivenTransformer):
-    Settings = STAttenSettings
+    settings_type = STAttenSettings
     settings: STAttenSettings
 
     def _neuron(self, threshold: float = 1.0) -> Spiking:

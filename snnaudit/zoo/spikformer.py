@@ -6,14 +6,13 @@ from typing import Any, Literal, Self
 from pydantic import model_validator
 from torch import Tensor, nn
 
-from snnaudit.schema.record import Record
 from snnaudit.zoo.attention import Attention, DotProduct, TokenGate
 from snnaudit.zoo.blocks import Unit, chain, global_average, max_pool, residual
-from snnaudit.zoo.model import Count, Model, Ratio, Task, Width, require_multiple
+from snnaudit.zoo.model import Count, Model, Ratio, Settings, Task, Width, require_multiple
 from snnaudit.zoo.neurons import LIF
 
 
-class TransformerSettings(Record):
+class TransformerSettings(Settings):
     width: Width = 512
     depth: Count = 8
     heads: Count = 8
@@ -53,11 +52,10 @@ class _SpikeShortcuts(Model):
     features: nn.Module
 
     def __init__(self, settings: SpikformerSettings, task: Task) -> None:
-        super().__init__(task)
-        self.settings = settings
+        super().__init__(settings, task)
         self.head = nn.Linear(settings.width, task.classes)
 
-    def initialise(self) -> None:
+    def _start_officially(self) -> None:
         self._draw(nn.Linear, 0.02)
 
     def scores(self, images: Tensor) -> Tensor:
@@ -84,7 +82,7 @@ class _SpikeShortcuts(Model):
 
 
 class Spikformer(_SpikeShortcuts):
-    Settings = SpikformerSettings
+    settings_type = SpikformerSettings
 
     def __init__(self, settings: SpikformerSettings, task: Task) -> None:
         super().__init__(settings, task)
@@ -116,7 +114,7 @@ class _Embedding(nn.Module):
 class QKFormer(_SpikeShortcuts):
     """Each image has its own membranes, which the official code gives only in a batch of one."""
 
-    Settings = QKFormerSettings
+    settings_type = QKFormerSettings
 
     def __init__(self, settings: QKFormerSettings, task: Task) -> None:
         super().__init__(settings, task)

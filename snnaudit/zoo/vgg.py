@@ -6,13 +6,12 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from snnaudit.errors import SnnauditError
-from snnaudit.schema.record import Record
 from snnaudit.zoo.blocks import Unit
-from snnaudit.zoo.model import Model, Task, Width
+from snnaudit.zoo.model import Model, Settings, Task, Width
 from snnaudit.zoo.neurons import TLIF
 
 
-class VGGSettings(Record):
+class VGGSettings(Settings):
     widths: tuple[Width, ...] = Field(
         default=(64, 128, 256, 256, 512, 512, 512, 512), min_length=1, max_length=32
     )
@@ -23,10 +22,10 @@ class VGGSettings(Record):
 
 
 class VGGSNN(Model):
-    Settings = VGGSettings
+    settings_type = VGGSettings
 
     def __init__(self, settings: VGGSettings, task: Task) -> None:
-        super().__init__(task)
+        super().__init__(settings, task)
         steps, inputs, (height, width) = task.timesteps, task.channels, task.size
         self.features = nn.Sequential()
         for index, outputs in enumerate(settings.widths):
@@ -46,7 +45,7 @@ class VGGSNN(Model):
             )
         self.classifier = nn.Linear(features, task.classes)
 
-    def initialise(self) -> None:
+    def _start_officially(self) -> None:
         self._draw(nn.Conv2d)
 
     def scores(self, images: Tensor) -> Tensor:
