@@ -14,7 +14,7 @@ from snnaudit.engine.evaluation import are_readable
 from snnaudit.engine.machine import MAX_BATCH
 from snnaudit.errors import SnnauditError
 from snnaudit.hardware import Lowered, Profile, lower
-from snnaudit.network import Graph, Neuron
+from snnaudit.network import Graph, Neuron, ops
 from snnaudit.schema.card import Input
 
 
@@ -55,6 +55,8 @@ def chip_networks(
     audited: Sequence[Dataset],
     calibration_data: Source | None,
 ) -> dict[str, Lowered]:
+    graph = graph.copy()
+    graph.input.op = ops.images  # The float run makes the model's own truth tests, on these images.
     calibration = None
     if any(profile.needs_calibration for profile in profiles):
         other_images = calibration_images(audited, calibration_data)

@@ -16,6 +16,8 @@ from snnaudit.network.tracing import record
 MAX_BATCH = 64
 BATCH_VALUES = 1 << 20
 """The largest activation of a batch should stay in a processor's cache."""
+SHARING_BATCH = 4
+"""A wide model's weights come from main memory, so even then a few images share each fetch."""
 MAX_EARLY_ANSWERS = 32
 
 STEP_SCORES = "scores by step"
@@ -27,7 +29,8 @@ def capture_for_speed(module: nn.Module, images: Tensor) -> Graph:
     largest = max(
         prod(node.shape) * (1 if node.step is None else single.timesteps) for node in single.nodes
     )
-    size = min(max(BATCH_VALUES // largest, 1), MAX_BATCH)
+    fewest = min(SHARING_BATCH, 2 * SHARING_BATCH * BATCH_VALUES // largest)
+    size = min(max(BATCH_VALUES // largest, fewest, 1), MAX_BATCH)
     return capture(module, images[torch.arange(size) % len(images)])
 
 

@@ -55,6 +55,14 @@ def _of_the_model(result: Result) -> Iterator[tuple[str, str]]:
             f"chance ({run.chance:.1%}). The classes are probably swapped: they were taken to be "
             f"{listed(model.classes)}, in that order.",
         )
+    plain = [run for run in result.runs if (run.condition, run.hardware) == (ORIGINAL, FLOAT)]
+    ours = [f"{run.accuracy:.1%} on {run.dataset}" for run in plain if run.accuracy is not None]
+    if model.stored_accuracy is not None and ours:
+        yield (
+            "stored_accuracy",
+            f"The file records an accuracy of {model.stored_accuracy:.1%}; here the model scores "
+            f"{listed(ours)}. On the same images, a difference would mean a wrong card.",
+        )
     notes = [*model.notes, *(note for info in result.datasets for note in info.notes)]
     yield from (("note", note) for note in dict.fromkeys(notes))
     if result.provenance.supplied:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -71,7 +71,7 @@ class Dynamics:
         elif self.resets_early:
             v = self._reset(v, spikes - owed)
         if self.floor is not None:
-            v = v.clamp(min=self.floor)  # type: ignore[arg-type]
+            v = v.clamp(min=self.floor)
         return spikes * self.spike_size, v, i
 
     def _reset(self, v: Tensor, spikes: Tensor) -> Tensor:
@@ -155,7 +155,8 @@ class NeuronCell(nn.Module):
             self.register_buffer(name, getattr(dynamics, name))
 
     def dynamics(self) -> Dynamics:
-        return Dynamics(**self._numbers, **dict(self.named_buffers()))
+        tensors: dict[str, Any] = dict(self.named_buffers())
+        return Dynamics(**self._numbers, **tensors)
 
     def forward(self, x: Tensor, before: Firing | None = None) -> Firing:
         return Neuron(self.dynamics())(x, *(before[1:] if before else ()))

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from snnaudit.errors import SnnauditError
 from snnaudit.network import frameworks, ops
@@ -23,8 +24,11 @@ TAP = "tap:"
 
 def fingerprint(spikes: Tensor) -> Tensor:
     """A sum in which each place has its own weight, so that a lost or moved spike shows."""
-    weights = 1 + torch.arange(spikes.numel(), dtype=torch.float64) * 0.6180339887 % 1
-    return spikes.flatten().double() @ weights
+    values = functional.pad(spikes.flatten().double(), (0, -spikes.numel() % 1024)).view(-1, 1024)
+    rows, columns = (
+        1 + torch.arange(n, dtype=torch.float64) * 0.6180339887 % 1 for n in values.shape
+    )
+    return rows.sqrt() @ (values @ columns)
 
 
 @torch.inference_mode(False)

@@ -220,3 +220,10 @@ def test_an_attribute_is_gated_beside_those_of_the_policy(tmp_path):
     policy.write_text('attributes = ["site"]')
     result = snnaudit.audit(predictions=table, attributes="group", policy=policy)
     assert {check.attribute for check in result.checks} >= {"site", "group"}
+
+
+def test_a_stored_accuracy_is_shown_beside_ours(cli, third_party, tmp_path):
+    folder = SAMPLES / "snntorch"
+    options = ("--source", f"{folder / 'net.py'}:Net", "--data", third_party("fairface"))
+    done = cli("check", folder / "gender.pt", *options, "--limit", 50, "--out", tmp_path)
+    assert "records an accuracy of 80.2%; here the model scores" in " ".join(done.out.split())
