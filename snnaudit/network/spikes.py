@@ -26,13 +26,19 @@ def find_unreached(graph: Graph) -> tuple[str, ...]:
     driven: set[Node] = set()
     layers = []
     for node in graph.nodes:
-        weighs = node.name in ops.WEIGHTED and bool(leaves((node.args, node.kwargs), Tensor))
+        weighs = _weighs(node)
         if weighs or isinstance(node.op, Synapse) or not driven.isdisjoint(node.inputs):
             driven.add(node)
         opaque = isinstance(node.op, BlackBox) or (weighs and any(s.spikes for s in node.inputs))
         if opaque or (node in driven and _thresholds(node)):
             layers.append(node.layer or "model")
     return tuple(dict.fromkeys(layers))
+
+
+def _weighs(node: Node) -> bool:
+    """Whether fixed weights carry each input to several outputs."""
+    spreads = node.name in ("mul", "rmul") and prod(node.shape) > prod(node.inputs[0].shape)
+    return (spreads or node.name in ops.WEIGHTED) and bool(leaves((node.args, node.kwargs), Tensor))
 
 
 def _thresholds(node: Node) -> bool:

@@ -227,6 +227,16 @@ def test_hand_written_neurons_run_but_are_unreached():
     torch.testing.assert_close(run(graph, images)["scores"], own_scores(model, images))
 
 
+def test_weights_applied_element_by_element_are_unreached():
+    class ByHand(nn.Linear):
+        def forward(self, x):
+            return (x[:, None] * self.weight).sum(-1)
+
+    model = built(Wrapped)
+    model.head = ByHand(4, 2)
+    assert captured(model).unreached == ("head",)
+
+
 def test_a_black_box_is_one_node():
     class Box(BlackBox):
         def forward(self, x):
