@@ -5,7 +5,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --dist worksteal
 OLD_FRAMEWORKS := spikingjelly==0.0.0.0.12 spikingjelly==0.0.0.0.14 snntorch==0.5.3 snntorch==0.7.0
 
-.PHONY: demo test quick lint oracles
+.PHONY: demo test quick lint oracles wheel
 
 demo: .venv/installed
 	$(BIN)/snnaudit check sample_checkpoints/sketch-fair.pt --hw spinnaker
@@ -30,6 +30,13 @@ oracles: .venv/installed-for-tests
 	for old in $(OLD_FRAMEWORKS); do \
 		test -d .venv/old/$$old || $(PIP) --no-deps --target .venv/old/$$old $$old || exit; \
 	done
+
+# Build the wheel, and audit with it from outside the checkout.
+wheel: .venv/installed
+	scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT && \
+	$(PIP) --no-deps --target "$$scratch/site" . && cd "$$scratch" && \
+	PYTHONPATH=site $(CURDIR)/$(BIN)/python -m snnaudit check \
+		$(CURDIR)/sample_checkpoints/sketch-fair.pt --hw loihi2 --condition original
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

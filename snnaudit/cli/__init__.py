@@ -4,6 +4,7 @@ import importlib
 import os
 import pkgutil
 import sys
+from typing import Annotated
 
 import typer
 
@@ -21,13 +22,30 @@ def build_app() -> typer.Typer:
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
-    for found in pkgutil.iter_modules(commands.__path__):
+    app.callback()(_global_options)
+    for found in sorted(pkgutil.iter_modules(commands.__path__), key=lambda f: f.name != "check"):
         command = importlib.import_module(f"{commands.__name__}.{found.name}").command
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=found.name)
         else:
             app.command(found.name)(command)
     return app
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"snnaudit {version('snnaudit')}")
+        raise typer.Exit
+
+
+def _global_options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main(arguments: list[str] | None = None) -> None:

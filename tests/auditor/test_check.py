@@ -227,3 +227,8 @@ def test_a_stored_accuracy_is_shown_beside_ours(cli, third_party, tmp_path):
     options = ("--source", f"{folder / 'net.py'}:Net", "--data", third_party("fairface"))
     done = cli("check", folder / "gender.pt", *options, "--limit", 50, "--out", tmp_path)
     assert "records an accuracy of 80.2%; here the model scores" in " ".join(done.out.split())
+
+
+def test_the_version_is_the_changelogs(cli):
+    version = cli("--version").out.split()[1]
+    assert f"## {version}\n" in (SAMPLES.parent / "CHANGELOG.md").read_text()

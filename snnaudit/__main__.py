@@ -1,0 +1,3 @@
+from snnaudit.cli import main
+
+main()
