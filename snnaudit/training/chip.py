@@ -76,13 +76,13 @@ class ChipModel:
         self.graph = LiveGraph(model, self.images)
         if unreached := self.graph.captured.unreached:
             raise SnnauditError(
-                f"--hw {profile.name}: the neurons of '{unreached[0]}' are hand-written, so no "
-                "chip can take them. Describe them under [neurons] in the card."
+                f"--hw {profile.name}: no chip can take the layer '{unreached[0]}'. If its neurons "
+                "are hand-written, describe them under [neurons] in the card."
             )
         if not self.graph.learns:
             raise SnnauditError(
-                f"--hw {profile.name}: this model has no layer whose own 'weight' is used as it "
-                "is, so nothing can learn through the chip. Leave out --hw."
+                f"--hw {profile.name}: this model has no layer that uses its own weights as they "
+                "are, so nothing can learn through the chip. Leave out --hw."
             )
 
     def __call__(self, images: Tensor) -> Tensor:
@@ -123,9 +123,13 @@ def _parameters_of(node: Node, model: nn.Module) -> dict[str, Tensor]:
     layer = getattr(model, "wrapped", model).get_submodule(node.layer)
     own = dict(layer.named_parameters(recurse=False))
     held = vars(node.op) if isinstance(node.op, Synapse) else node.kwargs
-    return {
-        name: own[name] for name in _LEARNT if name in own and _equal(own[name], held.get(name))
-    }
+    found = {}
+    for name in _LEARNT:
+        # Norse, for one, has other names for them.
+        for parameter in [own[name]] if name in own else own.values():
+            if _equal(parameter, held.get(name)):
+                found[name] = parameter
+    return found
 
 
 def _narrow(tensor: Tensor | None) -> Any:

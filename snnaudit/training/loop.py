@@ -173,7 +173,18 @@ class Loop:
 
 def step_scores(model: nn.Module, images: Tensor) -> Tensor:
     """[T, B, K]. A user's model gives only its final scores, so there T is 1."""
-    return model.step_scores(images) if isinstance(model, zoo.Model) else model(images)[None]
+    if isinstance(model, zoo.Model):
+        return model.step_scores(images)
+    advice = "Give --source the class as it was trained, or train through a chip with --hw."
+    try:
+        scores = model(images)
+    except Exception as error:
+        raise SnnauditError(
+            f"The forward pass fails in training ({type(error).__name__}: {error}). {advice}"
+        ) from error
+    if torch.is_grad_enabled() and not scores.requires_grad:
+        raise SnnauditError(f"No gradient reaches the model's weights from its scores. {advice}")
+    return scores[None]
 
 
 def _share(flags: Tensor) -> float | None:
