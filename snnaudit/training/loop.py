@@ -58,11 +58,8 @@ class Loop:
         self.plan, self.seed, self.device = plan, seed, device
         weights = [parameter for parameter in model.parameters() if parameter.ndim > 1]
         others = [parameter for parameter in model.parameters() if parameter.ndim <= 1]
-        self.optimiser = torch.optim.AdamW(
-            [{"params": weights}, {"params": others, "weight_decay": 0.0}],
-            weight_decay=WEIGHT_DECAY,
-            fused=True,
-        )
+        groups: list[dict[str, Any]] = [{"params": weights}, {"params": others, "weight_decay": 0}]
+        self.optimiser = torch.optim.AdamW(groups, weight_decay=WEIGHT_DECAY, fused=True)
         self.history: list[Epoch] = []
         self.merits: list[float] = []
         self.best_weights: dict[str, Tensor] = {}

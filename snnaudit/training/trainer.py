@@ -113,8 +113,8 @@ def _objective(recipe: Recipe, card: Card, dataset: Dataset) -> FairLoss:
 def _run(
     loop: Loop, learning: Examples, validation: Examples, saved: Path, run: str, progress: Progress
 ) -> None:
-    if saved.exists():
-        loop.load_state_dict(_read_progress(saved, run))
+    if saved.exists() and (state := _read_progress(saved, run)):
+        loop.load_state_dict(state)
         progress.say(f"Resuming after epoch {len(loop.history)}.")
     while True:
         native.save_atomically({"run": run, "loop": loop.state_dict()}, saved)
@@ -145,10 +145,13 @@ def _fingerprint(options: str, *parts: Examples) -> str:
     return digest.hexdigest()
 
 
-def _read_progress(path: Path, run: str) -> dict:
+def _read_progress(path: Path, run: str) -> dict | None:
+    """None where no epoch was finished, so that there is nothing to lose."""
     advice = "Delete it to start afresh, or choose another --out."
     try:
         saved = torch.load(path, map_location="cpu", weights_only=True)
+        if not saved["loop"]["history"]:
+            return None
         if saved["run"] == run:
             return saved["loop"]
     except (OSError, RuntimeError, EOFError, LookupError, TypeError, pickle.PickleError) as error:

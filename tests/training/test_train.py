@@ -67,6 +67,11 @@ def test_another_runs_progress_is_neither_used_nor_lost(tiny, tmp_path):
     assert (tmp_path / "net.pt.resume").read_bytes() == saved
 
 
+def test_a_run_that_finished_no_epoch_gives_way_to_another(tiny, tmp_path):
+    interrupted(tiny(), tmp_path / "net.pt", at="Epoch 1")
+    assert len(train(tiny(epochs=1), tmp_path / "net.pt").training.history) == 1
+
+
 def test_a_run_that_diverged_leaves_nothing_in_the_way_of_the_next(tiny, tmp_path):
     with pytest.raises(SnnauditError, match="Lower --learning-rate"):
         train(tiny(learning_rate=1e30), tmp_path / "net.pt")

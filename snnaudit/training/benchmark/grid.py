@@ -13,6 +13,7 @@ from snnaudit.errors import SnnauditError
 from snnaudit.fairness import load_audit
 from snnaudit.files import file_sha256, validate
 from snnaudit.hardware import Profile, load_profile
+from snnaudit.hardware.profile import builtin_profiles
 from snnaudit.progress import SILENT, Progress
 from snnaudit.report.folder import clear_reports, is_page, publish, starts_with
 from snnaudit.schema.measures import CLEANED, FLOAT, ORIGINAL
@@ -147,7 +148,9 @@ def _is_trained(cell: _Cell, path: Path) -> bool:
 
 
 def _finished_audit(folder: Path, profiles: Sequence[Profile]) -> Result | None:
-    if not (folder / RESULT_FILE).exists():
+    # A report knows a profile by its name alone, and a user's file may have changed since.
+    editable = any(profile.name not in builtin_profiles() for profile in profiles)
+    if editable or not (folder / RESULT_FILE).exists():
         return None
     result = load_audit(folder).result
     same_hardware = {run.hardware for run in result.runs} == {FLOAT, *(p.name for p in profiles)}
