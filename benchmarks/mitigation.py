@@ -5,6 +5,7 @@ them. Finished models and audits in OUT are kept, so it goes on after an interru
 """
 
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 from snnaudit import audit
@@ -16,18 +17,25 @@ from snnaudit.training.benchmark.tables import over_seeds
 CHIP = "edge-4bit"
 PARENT = {
     "baseline": "vggsnn",
-    "settings": {"widths": [8, 16, 16, 32, 32, 64], "downsampling": "stride"},
+    "settings": {"widths": [8, 16, 16, 32, 32, 64], "downsampling": "stride", "start": "official"},
+    "size": 32,
     "epochs": 3,
+    "batch_size": 32,
+    "learning_rate": 4e-3,
 }
+BOTH = "reweight+constrain"
 METHODS = {"control": {}} | {
-    name: {"mitigations": [name]} for name in ("reweight", "constrain", "balance", "colour")
+    name: {"mitigations": [name]} for name in (BOTH, "constrain", "balance", "reweight", "colour")
 }
-ON_CHIP = {f"{name} --hw": METHODS[name] | {"hardware": CHIP} for name in ("reweight", "control")}
+ON_CHIP = {f"{BOTH} --hw": METHODS[BOTH] | {"hardware": CHIP}}
 SKETCH = Path(__file__).parents[1] / "sample_checkpoints" / "sketch-biased.pt"
 
 
-def audited(model: Path, data: str) -> list[Run]:
-    out = model.with_suffix("")
+Row = tuple[str, list[list[Run]]]
+"""A method, and each seed's runs: in float, then on the chip."""
+
+
+def audited(model: Path, out: Path, data: str) -> list[Run]:
     if not (out / "report.json").exists():
         audit(model, data=data, hardware=CHIP, conditions="original", out=out)
     return list(load_audit(out).result.runs)
@@ -39,30 +47,37 @@ def trained(model: Path, **options) -> Path:
     return model
 
 
-def family(parent: Path, folder: Path, methods: dict, **options) -> dict[str, list[Run]]:
-    models = {"parent": parent} if parent.parent == folder else {}
-    runs = {name: audited(model, options["data"]) for name, model in models.items()}
+def compared(families: dict[Path, dict], methods: dict) -> Iterator[Row]:
+    """`families` has each folder's options, which name its parent."""
+    yield "parent", [audited(o["parent"], f / "parent", o["data"]) for f, o in families.items()]
     for name, method in methods.items():
-        model = trained(folder / f"{name.replace(' -', '')}.pt", parent=parent, **options | method)
-        runs[name] = audited(model, options["data"])
-    return runs
+        seeds = []
+        for folder, options in families.items():
+            model = trained(folder / f"{name.replace(' -', '')}.pt", **options | method)
+            seeds.append(audited(model, model.with_suffix(""), options["data"]))
+        yield name, seeds
 
 
-def sketch(_: str, out: Path) -> list[dict]:
-    return [family(SKETCH, out / "sketch", METHODS, data="sketch:leak=0.95")]
-
-
-def fairface(folder: Path, methods: dict, **options) -> dict[str, list[Run]]:
+def family(folder: Path, **options) -> dict[Path, dict]:
     parent = trained(folder / "parent.pt", **PARENT, **options)
-    return family(parent, folder, methods, epochs=1, **options)
+    return {folder: options | {"parent": parent, "epochs": 1}}
 
 
-def leak(data: str, out: Path) -> list[dict]:
-    return [fairface(out / "leak-seed0", METHODS | ON_CHIP, data=data, leakage="race=Black:0.4")]
+def sketch(_: str, out: Path) -> Iterator[Row]:
+    methods = {name: METHODS[name] for name in ("control", BOTH, "reweight")}
+    return compared({out / "sketch": {"parent": SKETCH, "data": "sketch:leak=0.95"}}, methods)
 
 
-def plain(data: str, out: Path) -> list[dict]:
-    return [fairface(out / f"plain-seed{seed}", METHODS, data=data, seed=seed) for seed in range(3)]
+def leak(data: str, out: Path) -> Iterator[Row]:
+    leaky = family(out / "leak-seed0", data=data, leakage="race=Black:0.4")
+    return compared(leaky, METHODS | ON_CHIP)
+
+
+def plain(data: str, out: Path) -> Iterator[Row]:
+    families = {}
+    for seed in range(3):
+        families |= family(out / f"plain-seed{seed}", data=data, seed=seed)
+    return compared(families, METHODS)
 
 
 def figures(run: Run) -> list[Estimate]:
@@ -79,11 +94,11 @@ def spelt(figure: Estimate) -> str:
     return f"{100 * figure.value:.1f}{bounds}"
 
 
-def show(seeds: list[dict[str, list[Run]]]) -> None:
+def show(table: Iterator[Row]) -> None:
     print(f"| | Accuracy | Gap | Lowest group | Highest group | Accuracy, {CHIP} | Gap, {CHIP} |")
     print("|---" * 7 + "|")
-    for name in seeds[0]:
-        rows = [figures(runs[name][0]) + figures(runs[name][1])[:2] for runs in seeds]
+    for name, seeds in table:
+        rows = [figures(runs[0]) + figures(runs[1])[:2] for runs in seeds]
         cells = [spelt(over_seeds(column)) for column in zip(*rows, strict=True)]
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
 

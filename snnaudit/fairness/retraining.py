@@ -52,7 +52,7 @@ def _remedies(failed: Sequence[Check]) -> list[tuple[str, str]]:
     for check in failed:
         condition = check.run.condition
         if check.kind in _ERROR_GAPS:
-            remedies.append(("--mitigate", "reweight"))
+            remedies += [("--mitigate", "reweight"), ("--mitigate", "constrain")]
         elif check.kind == "statistical_parity_gap" and check.tolerance:
             # The audit's upper bound must fit under the limit, not just its estimate.
             limit = f"statistical_parity={check.tolerance / 2:g}"

@@ -5,6 +5,7 @@ from snnaudit.schema.model import Setting
 from tests.fairness.synthetic import RACES, judged, model_info, runs, samples
 
 BIASED = {None: 0.95, RACES[1]: 0.7}
+FOR_GAPS = "--mitigate reweight --mitigate constrain"
 CHECK = "snnaudit check models/net.pt"
 
 
@@ -29,13 +30,13 @@ def plain(accuracy, **options):
 
 
 def test_each_finding_gets_its_remedy():
-    assert suggested(plain(BIASED)) == "--mitigate reweight"
+    assert suggested(plain(BIASED)) == FOR_GAPS
     assert suggested(runs(samples(), 0.95, grey=BIASED)) == "--mitigate colour"
     on_chip = plain(0.95, hardware=["float", "mine"])
     on_chip.loc[on_chip["hardware"] == "mine", "prediction"] = plain(BIASED)["prediction"].values
     found = suggested(on_chip, f"{CHECK} --hw 'my chips/mine.toml'")
-    assert found == "--mitigate reweight --hw 'my chips/mine.toml'"
-    assert suggested(plain(BIASED, hardware=["float", "loihi2"])) == "--mitigate reweight"
+    assert found == f"{FOR_GAPS} --hw 'my chips/mine.toml'"
+    assert suggested(plain(BIASED, hardware=["float", "loihi2"])) == FOR_GAPS
 
 
 def test_parity_is_constrained_only_where_a_policy_gates_it():
