@@ -13,6 +13,8 @@ class Preset:
     epochs: int = 150
     batch_size: int = 64
     learning_rate: float = 1e-3
+    shift: int = 0
+    """The most pixels by which training moves an image."""
 
 
 @dataclass(frozen=True)
@@ -29,13 +31,13 @@ def _small(size: int, epochs: int, **settings: Any) -> Preset:
     return Preset(size, settings | {"start": "edges"}, epochs, batch_size=32, learning_rate=3e-3)
 
 
-_RESNET = _small(48, 2, widths=(16, 16, 32, 48))
-_TRANSFORMER = _small(32, 2, width=64, depth=1, heads=4)
+_RESNET = _small(48, 3, widths=(16, 16, 32, 48))
+_TRANSFORMER = replace(_small(32, 4, width=64, depth=1, heads=4), learning_rate=2e-3)
 _METAFORMER = {"widths": (8, 8, 16, 32, 32), "depths": (1, 1, 1, 1, 1), "heads": 4}
 _SRN19 = Baseline(
-    "srn19", Preset(32), _small(24, 2, stem=8, widths=(8, 16, 48), depths=(1, 2, 2), hidden=64)
+    "srn19", Preset(32), _small(24, 3, stem=8, widths=(8, 16, 48), depths=(1, 2, 2), hidden=64)
 )
-_VGGSNN = Baseline("vggsnn", Preset(48), _small(32, 2, widths=(8, 8, 16, 16, 32, 32, 64, 64)))
+_VGGSNN = Baseline("vggsnn", Preset(48), _small(32, 3, widths=(8, 8, 16, 16, 32, 32, 64, 64)))
 
 BASELINES = {
     "srn18": Baseline("srn18", Preset(224), _RESNET),
@@ -46,8 +48,8 @@ BASELINES = {
     "vggsnn-tet": replace(_VGGSNN, tet=True),
     "spikformer": Baseline("spikformer", Preset(224), _TRANSFORMER),
     "sdt-v1": Baseline("sdt-v1", Preset(224), _TRANSFORMER),
-    "sdt-v2": Baseline("sdt-v2", Preset(224), _small(32, 2, **_METAFORMER)),
-    "sdt-v3": Baseline("sdt-v3", Preset(224), _small(48, 2, **_METAFORMER), timesteps=1),
-    "qkformer": Baseline("qkformer", Preset(224), _small(32, 2, width=64, depth=4, heads=2)),
+    "sdt-v2": Baseline("sdt-v2", Preset(224), _small(32, 3, **_METAFORMER)),
+    "sdt-v3": Baseline("sdt-v3", Preset(224), _small(48, 3, **_METAFORMER), timesteps=1),
+    "qkformer": Baseline("qkformer", Preset(224), _small(32, 3, width=64, depth=4, heads=2)),
     "statten": Baseline("statten", Preset(224), _TRANSFORMER),
 }

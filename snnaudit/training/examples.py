@@ -60,6 +60,16 @@ def mirrored(pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:
     return np.where(chosen[:, None, None, None], pixels[:, :, ::-1], pixels)
 
 
+def shifted(pixels: NDArray[np.uint8], most: int) -> NDArray[np.uint8]:
+    """Move each image by up to `most` pixels each way, repeating its edges."""
+    rows, columns = (
+        (torch.arange(side) + torch.randint(-most, most + 1, (len(pixels), 1))).clamp(0, side - 1)
+        for side in pixels.shape[1:3]
+    )
+    images = np.arange(len(pixels))[:, None, None]
+    return pixels[images, rows.numpy()[:, :, None], columns.numpy()[:, None, :]]
+
+
 def choose_images(recipe: Recipe) -> Dataset:
     """The training part of the recipe's data, with any bias planted."""
     dataset = datasets.open_for_training(

@@ -16,7 +16,7 @@ from snnaudit.hardware import Profile
 from snnaudit.schema.model import Epoch
 from snnaudit.training.baselines import Preset
 from snnaudit.training.chip import ChipModel
-from snnaudit.training.examples import Examples, mirrored
+from snnaudit.training.examples import Examples, mirrored, shifted
 from snnaudit.training.mitigation import COLOUR, NEED_GROUPS, REWEIGHT, even_draw, recoloured
 
 WEIGHT_DECAY = 0.05
@@ -121,6 +121,8 @@ class Loop:
         order = even_draw(examples.cells) if evenly else torch.randperm(len(examples))
         batches = order.tensor_split(self._batches(examples))
         changes = [mirrored, recoloured] if COLOUR in self.mitigations else [mirrored]
+        if self.plan.shift:
+            changes.append(partial(shifted, most=self.plan.shift))
         total = torch.zeros((), device=self.device)
         for index, rows in enumerate(batches):
             done = (len(self.history) + (index + 0.5) / len(batches)) / self.plan.epochs

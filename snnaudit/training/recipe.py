@@ -42,6 +42,7 @@ class Recipe(Record):
     epochs: PositiveInt | None = None
     batch_size: int | None = Field(default=None, ge=4)
     learning_rate: PositiveFloat | None = None
+    shift: int = Field(default=0, ge=0, le=MAX_SIDE)
     seed: int = Field(default=0, ge=0, lt=1 << 32)
     limit: PositiveInt | None = None
     target: str | None = None
@@ -119,6 +120,7 @@ class Recipe(Record):
             epochs=self.epochs or preset.epochs,
             batch_size=self.batch_size or preset.batch_size,
             learning_rate=self.learning_rate or preset.learning_rate,
+            shift=self.shift,
         )
 
     def data_name(self, dataset: Dataset) -> str:

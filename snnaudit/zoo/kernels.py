@@ -72,7 +72,7 @@ def fire(x: Floats, scale: Floats, shift: Floats, c: Constants, spikes: Floats) 
 
 
 @partial(compiled, inline="always")
-def _exp_of_minus(a: float) -> float:
+def _exp_of_minus(a: np.float32) -> np.float32:
     """exp(−a) for a ≥ 0, to 1e-6. Unlike the library's, it compiles to vector instructions."""
     z = min(a, float32(20)) * float32(-1 / 16)
     e = float32(1 / 120) + z * float32(1 / 720)

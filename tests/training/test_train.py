@@ -9,7 +9,7 @@ from snnaudit.checkpoints import load_model
 from snnaudit.conditions import parse_condition
 from snnaudit.progress import SILENT
 from snnaudit.training import BASELINES, train
-from snnaudit.training.examples import choose_images, decode, set_aside
+from snnaudit.training.examples import choose_images, decode, set_aside, shifted
 from snnaudit.training.loop import learning_rate_share
 from tests.datasets import trees
 from tests.training.conftest import Interrupting, interrupted
@@ -120,6 +120,17 @@ def test_several_conditions_share_the_images(tiny):
     cleaned = decode(dataset, card, [parse_condition("cleaned")], SILENT).pixels
     assert 180 < len(cleaned) < 200
     assert np.ptp(cleaned, axis=3).max(axis=(1, 2)).all()
+
+
+def test_shifting_moves_each_image_whole_and_no_further_than_asked():
+    torch.manual_seed(0)
+    dots = np.zeros((300, 9, 7, 3), np.uint8)
+    dots[:, 4, 3] = 255
+    images, rows, columns = np.nonzero(shifted(dots, 2).all(axis=3))
+    assert images.tolist() == list(range(300))
+    assert set(zip(rows, columns, strict=True)) == {
+        (y, x) for y in range(2, 7) for x in range(1, 6)
+    }
 
 
 def test_the_schedule_warms_up_and_follows_a_cosine():

@@ -53,6 +53,7 @@ def command(
     timesteps: Annotated[int | None, option("T", "Default: 4, and 1 for sdt-v3.")] = None,
     batch_size: Annotated[int | None, option("N", "Default: the preset's.")] = None,
     learning_rate: Annotated[float | None, option("RATE", "Default: the preset's.")] = None,
+    shift: Annotated[int, option("PIXELS", "Move images by up to this, against overfitting.")] = 0,
     settings: Annotated[
         Texts, option("NAME=VALUE", "Change the architecture, as in depth=2. Repeatable.", "--set")
     ] = None,
@@ -89,6 +90,7 @@ def command(
         "epochs": epochs,
         "batch_size": batch_size,
         "learning_rate": learning_rate,
+        "shift": shift,
         "seed": seed,
         "limit": limit,
         "target": target,
