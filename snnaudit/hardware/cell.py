@@ -50,6 +50,10 @@ class Cell:
         """In the order in which the cell's kernel takes them; none if it has no kernel."""
         raise NotImplementedError
 
+    @property
+    def resets_late(self) -> bool:
+        return False
+
     def read(self, v: Tensor, i: Tensor) -> Tensor:
         """The synaptic sum that a cell without memory or bias holds."""
         return v
@@ -82,6 +86,10 @@ class FloatCell(Cell):
     @property
     def threshold(self) -> Tensor:
         return torch.as_tensor(self.dynamics.threshold)
+
+    @property
+    def resets_late(self) -> bool:
+        return self.dynamics.reset_timing != "now" and not self.dynamics.resets_early
 
     @property
     def registers(self) -> tuple[Tensor, ...]:

@@ -1,5 +1,6 @@
 """Put one layer on a chip: map its numbers, and rewire its nodes."""
 
+import math
 from collections import defaultdict
 from dataclasses import replace
 
@@ -47,7 +48,8 @@ class ChipLayer:
     @property
     def footprint(self) -> Footprint:
         first = self.nodes[0]
-        return Footprint(first.layer, Layout.of(first).neurons, self.wiring.projections)
+        sources = [wire.source for wire in self.wiring.wires[-1]]
+        return Footprint(first.layer, Layout.of(first).neurons, self.wiring.projections, sources)
 
     @property
     def host_driven(self) -> bool:
@@ -133,7 +135,8 @@ def round_weights(weight: Tensor, chip: Chip) -> Tensor:
     matrix = weight.double().reshape(len(weight), -1)
     projection = Projection(Synapse(matrix), (1, matrix.shape[1]))
     mapped = chip.map(Demand(READOUT, _narrowed([projection], chip.profile.limits.weight_bits)))
-    return (mapped.weights[0] / mapped.scale).reshape(weight.shape).to(weight.dtype)
+    scale = mapped.scale * math.prod(mapped.divisors)
+    return (mapped.weights[0] / scale).reshape(weight.shape).to(weight.dtype)
 
 
 def _narrowed(projections: list[Projection], bits: int | None) -> list[Projection]:

@@ -34,6 +34,11 @@ def with_limits(graph: Graph, profile: Profile, normalisation: Normalisation | N
         _lose_spikes(graph, limits.spike_loss, profile)
     if limits.timesteps is None:
         return graph
+    if limits.timesteps > graph.timesteps and not graph.unreached:
+        raise SnnauditError(
+            f"{profile.name}: 'timesteps' can only take steps away, and the model has "
+            f"{graph.timesteps}. To run it for longer, change its card."
+        )
     if graph.unreached or (shorter := first_steps(graph, limits.timesteps)) is None:
         raise SnnauditError(
             f"{profile.name}: this model cannot stop early, because its steps cannot be told "

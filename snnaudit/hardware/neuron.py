@@ -92,7 +92,10 @@ class ChipNeuron(Neuron):
             for name, happened in events.items():
                 counts[EVENTS.index(name)] += happened.sum(-1)
             if self.register is not None:
-                v, saturated = self.register.store(v)
+                stored, saturated = self.register.store(v)
+                # A late reset finds out from v that it is due, so v is kept until then.
+                due = (fired > 0) & cell.resets_late
+                v, saturated = torch.where(due, v, stored), saturated & ~due
                 counts[0] += saturated.sum(-1)
             spikes.append(fired.to(self.dtype))
             if self.keeps_state:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from snnaudit.hardware.chips.chip import Chip, exact, largest, rescaled
+from snnaudit.hardware.chips.chip import MANY_SPIKES, Chip, exact, largest, rescaled
 from snnaudit.network import Dynamics
 from snnaudit.network.neuron import Constant
 
@@ -46,15 +46,19 @@ def _in_input_units(dynamics: Dynamics) -> Dynamics:
 def _differences(trained: Dynamics, stock: Dynamics) -> list[str]:
     """What the chip's neuron does that the trained one did not; both in input units."""
     leak, chip_leak = (largest(1 - exact(d.decay).max()) for d in (trained, stock))
-    several, chip_several = (d.fires == "floor" and d.max_spikes != 1 for d in (trained, stock))
+    most, chip_most = (
+        min(d.max_spikes or MANY_SPIKES, MANY_SPIKES) if d.fires == "floor" else 1
+        for d in (trained, stock)
+    )
     late, chip_late = (
-        d.reset_timing == "after_input" and not d.resets_early for d in (trained, stock)
+        d.reset_timing == "after_input" and (d.reset == "subtract" or not d.resets_early)
+        for d in (trained, stock)
     )
     checks = {
         "fires above its threshold, not at it": stock.fires == ">" != trained.fires,
         "fires at its threshold, not only above it": trained.fires == ">" != stock.fires,
-        "fires at most once a step": several and not chip_several,
-        "can fire several times a step": chip_several and not several,
+        "fires at most once a step": most > chip_most == 1,
+        "can fire more often in a step": chip_most > most,
         "resets to rest instead of subtracting": trained.reset == "subtract" != stock.reset,
         "resets, which the trained neuron does not": trained.reset == "none" != stock.reset,
         "resets at once, not a step later": late and not chip_late and trained.reset == stock.reset,

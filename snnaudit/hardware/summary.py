@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
+from itertools import chain
 from typing import Any
 
 import torch
@@ -18,7 +19,7 @@ Row = tuple[str, str]
 """A layer's name and kind."""
 
 FEW_LEVELS = 16
-_UNREACHED = "its weights are rounded, but its neurons could not be reached"
+_UNREACHED = "part of the model is out of reach, so only weights were rounded"
 
 
 class Outline:
@@ -33,12 +34,19 @@ class Outline:
         self._counters: dict[Row, list[tuple[str, str]]] = defaultdict(list)
         self._footprints: list[Footprint] = []
         self._differences: Counter[str] = Counter()
-        self._coarse = False
-        """Whether the chip itself left some layer less than 8 bits."""
+        self._advice: str | None = None
+        self._followed: set[Node] = set()
+        firing = (
+            [p for p in placement.populations if p.trained.fires != "never"] if placement else []
+        )
+        self._firing, self._on_host = len(firing), sum(bool(p.host_reason) for p in firing)
         reasons = {
             row: "no stock synapse multiplies two activations"
             for row in self._rows
             if row[1] == "product"
+        }
+        reasons |= {
+            row: "the chip cannot pool these values" for row in self._rows if row[1] == "pool"
         }
         if placement is None:
             reasons = dict.fromkeys(self._rows, _UNREACHED)
@@ -47,32 +55,38 @@ class Outline:
             reasons |= {
                 (p.layer, "neuron"): p.host_reason for p in placement.populations if p.host_reason
             }
-            for node in graph.nodes:
-                if node.name in ops.POOLS:
-                    self._add_pool(node)
         for row, reason in reasons.items():
             self._rows[row] = {"place": "host", "reason": reason}
 
-    def _add_pool(self, node: Node) -> None:
-        place, reason = "host", "its input is real-valued, or its windows differ in size"
-        if node.spikes and "max" not in node.name:
-            place, reason = "chip", "each pooled spike has a synapse of its own"
-        elif node.spikes and node.spikes.peak == 1 and self._chip.shares_values:
-            place, reason = "chip", "the maximum of spikes is an OR, in a layer of its own"
-            if not node.step:
-                self._footprints.append(Footprint(node.layer, Layout.of(node).neurons))
-        elif node.spikes:
-            reason = "the chip cannot take this maximum"
-        self._rows[node.layer, "pool"] = {"place": place, "reason": reason}
+    def _add_pools(self, node: Node) -> None:
+        """Those between the neurons and `node`, whose spikes a synapse on the chip takes."""
+        if node in self._followed or node.spikes is None:
+            return
+        self._followed.add(node)
+        if node.name in ops.POOLS:
+            reason = "each pooled spike has a synapse of its own"
+            if "max" in node.name:
+                if node.spikes.peak != 1 or not self._chip.shares_values:
+                    return
+                reason = "the maximum of spikes is an OR, in a layer of its own"
+                if not node.step:
+                    self._footprints.append(Footprint(node.layer, Layout.of(node).neurons))
+            self._rows[node.layer, "pool"] = {"place": "chip", "reason": reason}
+        for source in node.inputs:
+            self._add_pools(source)
 
     def add(self, layer: ChipLayer, counters: Mapping[str, str]) -> None:
         """`counters` names the graph's output for each kind of event."""
         footprint = layer.footprint
         self._footprints.append(footprint)
+        self._advice = self._advice or layer.mapped.advice
+        for wire in chain(*layer.wiring.wires):
+            self._add_pools(wire.source)
         if layer.stock is None:
             row, remarks = (footprint.layer, "synapse"), ["the host reads its sums"]
         else:
             row, remarks = (footprint.layer, "neuron"), list(layer.stock.differences)
+            remarks += filter(None, [layer.mapped.caveat])
             self._differences.update(remarks)
             if layer.host_driven:
                 remarks.append("the host writes its input into the bias")
@@ -86,7 +100,6 @@ class Outline:
                 known = self._rows[name, "synapse"]
                 most = 2 ** (self._chip.profile.limits.weight_bits or 32) - 1
                 known["weight_levels"] = min(levels, known.get("weight_levels", most))
-                self._coarse |= levels < 255
 
     def deployment(
         self,
@@ -114,22 +127,23 @@ class Outline:
         on_chip = sum(layer.operations or 0 for layer in layers if layer.place == "chip")
         fits, fit_detail = self._chip.fit(self._footprints)
         evidence, detail = profile.stated_evidence
-        # SpiNNaker's advice is about its default scaling, so it must be the scaling that hurts.
-        advises = profile.chip != "spinnaker" or (self._coarse and not profile.needs_calibration)
+        # Sums that the host reads say nothing about the chip's neurons.
+        all_on_host = self._on_host == self._firing and bool(self._footprints)
+        weights_alone = bool(self._unreached) or all_on_host
         return Deployment(
             hardware=profile.name,
             dataset=dataset,
             title=profile.title,
-            evidence="approximate" if self._unreached and evidence != "what-if" else evidence,
-            evidence_detail="Only the weights were rounded." if self._unreached else detail,
+            evidence="approximate" if weights_alone and evidence != "what-if" else evidence,
+            evidence_detail="Only the weights were rounded." if weights_alone else detail,
             sources=profile.sources,
-            neurons_reached=not self._unreached,
+            neurons_reached=not weights_alone,
             fits=fits,
             fit_detail="Unknown, with no neurons to count." if self._unreached else fit_detail,
             chip_share=on_chip / work if work and not self._unreached else None,
             layers=tuple(layers),
             notes=tuple(self._notes(layers, images)),
-            advice=profile.advice if advises else None,
+            advice=profile.advice or self._advice,
         )
 
     def _notes(self, layers: list[LayerPlacement], images: int) -> list[str]:
@@ -139,8 +153,10 @@ class Outline:
         ]
         if self._unreached:
             named = ", ".join(self._unreached[:3]) + (", ..." if self._unreached[3:] else "")
+            notes.append(f"No chip can take {named}, so all neurons ran in float.")
+        if self._on_host:
             notes.append(
-                f"The neurons of {named} are hand-written or opaque, so they ran in float."
+                f"{self._on_host} of {self._firing} firing layers ran on the host, in float."
             )
         if coarse := [layer for layer in layers if 0 < (layer.weight_levels or 0) < FEW_LEVELS]:
             fewest = min(coarse, key=lambda layer: layer.weight_levels or 0)

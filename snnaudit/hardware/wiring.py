@@ -12,7 +12,7 @@ from torch import Tensor
 
 from snnaudit.hardware.chips.chip import Mapped, Projection
 from snnaudit.hardware.placement import Sources, Term
-from snnaudit.hardware.rounding import rint
+from snnaudit.hardware.rounding import floor, rint
 from snnaudit.network import Axis, Node, Synapse, ops, sum_by_image
 
 EXACT_IN_FLOAT32 = 2**24
@@ -81,7 +81,9 @@ class Wiring:
                     self.layers.append(leaf.layer)
                 self.wires[-1].append(Wire(number, source, term))
 
-    def sums(self, weights: Sequence[Tensor], suffix: str = "") -> list[Node | None]:
+    def sums(
+        self, weights: Sequence[Tensor], suffix: str = "", divisors: Sequence[int] = ()
+    ) -> list[Node | None]:
         """For each node, the sum through `weights`: exact if they are whole numbers."""
         bounded = all(projection.peak for projection in self.projections)
         narrow = bounded and max(self.bounds(weights)) < EXACT_IN_FLOAT32
@@ -104,7 +106,9 @@ class Wiring:
         def carried(wire: Wire) -> Node:
             key = (wire.term.leaf, wire.projection)
             if key not in made:
-                made[key] = weighted(wire)
+                node = weighted(wire)
+                divisor = divisors[wire.projection] if divisors else 1
+                made[key] = node if divisor == 1 else like(node, divided, node, divisor)
             return wire.term.carry(made[key])
 
         return [total([carried(wire) for wire in wires]) for wires in self.wires]
@@ -114,7 +118,7 @@ class Wiring:
         bounded = all(projection.peak for projection in self.projections)
         bounds = self.bounds(mapped.weights) if bounded else (math.inf, math.inf)
         if all(bound <= top for bound, top in zip(bounds, mapped.ceilings, strict=True)):
-            return self.sums(mapped.weights), []
+            return self.sums(mapped.weights, divisors=mapped.divisors), []
         halves = zip(*self.signed_sums(mapped.weights), strict=True)
         buffers = [
             plus and minus and like(plus, Buffers(mapped.ceilings, plus.batch), plus, minus)
@@ -133,6 +137,10 @@ class Wiring:
         """The largest excitatory and inhibitory sums."""
         pairs = list(zip(self.projections, weights, strict=True))
         return tuple(sum(p.reach(sign * weight) for p, weight in pairs) for sign in (1, -1))
+
+
+def divided(x: Tensor, divisor: int) -> Tensor:
+    return floor(x / divisor)
 
 
 def _projection(synapse: Synapse | None, source: Node) -> Projection:

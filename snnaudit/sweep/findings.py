@@ -5,7 +5,8 @@ from itertools import takewhile
 
 from snnaudit.fairness.prose import listed
 from snnaudit.hardware import Profile
-from snnaudit.report.wording import change, with_bounds, words
+from snnaudit.report.wording import change, percent, with_bounds, words
+from snnaudit.schema.deployment import Deployment
 from snnaudit.schema.measures import METRIC_NAMES, Estimate
 from snnaudit.schema.result import Check, Result
 from snnaudit.sweep.records import Curve, Setting
@@ -26,12 +27,28 @@ def conclusions(
         tell = _cheapest if unlimited.verdict == "pass" else _affordable
         yield from tell(result, curve)
         yield from _widened(curve, gated)
+    yield _scope(next(d for d in result.deployments if d.hardware == profile.name))
     if any(curve.cheapest is not None for curve in curves):
         conditions = listed(dict.fromkeys(run.condition for run in result.runs))
         yield (
             f"Each limit was varied alone, under {conditions}. Before release, set your choices "
             f"under [limits] in a profile that extends {profile.name}, and run snnaudit check."
         )
+
+
+def _scope(deployment: Deployment) -> str:
+    """What the limits did not touch."""
+    opening = (
+        f"Every setting is a what-if on {deployment.hardware} (evidence: {deployment.evidence})"
+    )
+    if not deployment.neurons_reached:
+        return f"{opening}, which could round the weights but not reach the neurons."
+    rows = deployment.layers
+    names = list(dict.fromkeys(row.layer for row in rows if row.place == "host"))
+    named = listed([*names[:3], *[f"{len(names) - 3} more"] * (len(names) > 3)])
+    on_host = f" The host computes {named}, in float." if names else ""
+    share = percent(deployment.chip_share)
+    return f"{opening}, which runs {share} of the synaptic operations.{on_host}"
 
 
 def _cheapest(result: Result, curve: Curve) -> Iterator[str]:

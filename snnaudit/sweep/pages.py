@@ -48,7 +48,7 @@ def contents(sweep: Sweep) -> dict[str, str]:
 
 
 _CSV_HEADER = (
-    *("limit", "setting", "verdict", "dataset", "attribute"),
+    *("limit", "setting", "verdict", "dataset", "attribute", "chip_share"),
     *(
         f"{figure}{end}"
         for figure in ("accuracy", *(f"{metric}_gap" for metric in GAPS))
@@ -63,7 +63,15 @@ def _csv_rows(sweep: Sweep) -> Iterator[list[object]]:
     for limit, setting in rows + [("alone", part) for part in sweep.parts]:
         for where in sweep.gated:
             numbers = (n for e in figures(setting, *where) for n in (e.value, e.low, e.high))
-            yield [limit, setting.name, setting.verdict, *where, *numbers]
+            placed = setting.deployments.get(where[0])
+            yield [
+                limit,
+                setting.name,
+                setting.verdict,
+                *where,
+                placed and placed.chip_share,
+                *numbers,
+            ]
 
 
 def _curve_plots(sweep: Sweep, curve: Curve, dataset: str, attribute: str) -> list[Markup]:

@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import ConfigDict, Field
 
+from snnaudit.schema.deployment import Deployment
 from snnaudit.schema.measures import Run
 from snnaudit.schema.model import ModelInfo
 from snnaudit.schema.record import Record
@@ -19,6 +20,8 @@ class Setting(Record):
     """Of the checks on this setting and on float. None for a part applied alone."""
     runs: dict[str, Run]
     """By data set, under the condition `original`."""
+    deployments: dict[str, Deployment]
+    """By data set: what ran on the chip, and on what evidence. Empty in float."""
 
 
 class Curve(Record):

@@ -93,7 +93,12 @@ def _setting(result: Result, hardware: str, name: str, judged: bool = True) -> S
     checks = [check for check in result.checks if check.run.hardware in (hardware, FLOAT)]
     runs = [run for run in result.runs if (run.hardware, run.condition) == (hardware, ORIGINAL)]
     verdict = verdict_of(checks, result.policy) if judged else None
-    return Setting(name=name, verdict=verdict, runs={run.dataset: run for run in runs})
+    return Setting(
+        name=name,
+        verdict=verdict,
+        runs={run.dataset: run for run in runs},
+        deployments={d.dataset: d for d in result.deployments if d.hardware == hardware},
+    )
 
 
 def _timesteps(model: Any, options: dict[str, Any]) -> int:

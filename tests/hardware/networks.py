@@ -61,6 +61,20 @@ class Chain(nn.Module):
         return self.layers(torch.cat([x] * T)).unflatten(0, (T, -1)).mean((0, 3, 4))[:, :2]
 
 
+class Pooled(nn.Module):
+    """Thousands of lines with weights of one sign meet in each output."""
+
+    def __init__(self, fires):
+        super().__init__()
+        self.first, self.lif, self.head = unit(3, 128), Lif(), nn.Linear(128, 2)
+        self.last = Lif() if fires else nn.Identity()
+        self.head.weight.data.abs_()
+
+    def forward(self, x):
+        x = self.lif(self.first(torch.cat([x] * T)))
+        return self.last(self.head(x.mean((2, 3)))).unflatten(0, (T, -1)).mean(0)
+
+
 NEURONS = {
     "no leak": Dynamics(),
     "halved input": Dynamics(decay=0.5, gain=0.5, threshold=0.4),

@@ -3,8 +3,8 @@ import torch
 
 from snnaudit import SnnauditError
 from snnaudit.hardware import load_profile, lower
-from snnaudit.network import Neuron, Synapse, capture, first_steps, run
-from tests.hardware.networks import SHAPES, Chain, graph_of, images, lowered, spikes_of, unit
+from snnaudit.network import Dynamics, Neuron, Synapse, capture, first_steps, run
+from tests.hardware.networks import SHAPES, Chain, Stack, graph_of, images, lowered, spikes_of, unit
 from tests.network.models import Loop, built
 
 IDEAL = ("weights", "neurons")
@@ -90,6 +90,20 @@ def test_fewer_steps(name):
     expected = scores(first_steps(graph_of(name), 2))
     assert torch.allclose(scores(alone(name, timesteps=2)), expected, atol=1e-6)
     assert not torch.allclose(expected, scores(graph_of(name)))
+
+
+def test_more_steps_than_the_model_has_are_refused():
+    with pytest.raises(SnnauditError, match="the model has 4"):
+        alone("convolutional", timesteps=5)
+
+
+def test_a_narrow_register_does_not_forget_a_late_reset():
+    profile = load_profile("edge-4bit").vary("narrow", limits={"weight_bits": 8, "state_bits": 2})
+    now, late = (
+        capture(built(Stack, Dynamics(decay=0.9, reset_timing=timing)), images())
+        for timing in ("now", "before_leak")
+    )
+    assert torch.equal(*(scores(lower(graph, profile).graph) for graph in (now, late)))
 
 
 def test_a_model_that_cannot_stop_early_is_refused():

@@ -1,3 +1,4 @@
+import itertools
 from dataclasses import replace
 
 import pytest
@@ -7,13 +8,16 @@ from torch import nn
 from snnaudit import SnnauditError, zoo
 from snnaudit.engine import Machine
 from snnaudit.hardware import Profile, builtin_profiles, load_profile, lower
+from snnaudit.hardware.chips import CHIPS
 from snnaudit.hardware.neuron import ChipNeuron
+from snnaudit.hardware.stock import Stock
 from snnaudit.network import BlackBox, Dynamics, Neuron, Synapse, capture, run
 from snnaudit.training import BASELINES
 from tests.hardware.networks import (
     MODELS,
     SHAPES,
     Chain,
+    Pooled,
     Stack,
     calibrated_in_the_dark,
     graph_of,
@@ -131,11 +135,16 @@ def test_sums_too_large_for_float32_are_kept_in_float64():
     model = built(Stack, Dynamics(fires="floor", reset="subtract"))
     graph = capture(model, images())
     widths = {
-        name: [node.dtype for node in lower(graph, load_profile(name)).graph.find(Synapse)]
-        for name in ("speck", "loihi2")
+        name: [
+            node.dtype
+            for node in lower(
+                graph, load_profile(name).vary(name, limits={"weight_bits": 4})
+            ).graph.find(Synapse)
+        ]
+        for name in ("edge-4bit", "loihi2")
     }
     assert widths == {
-        "speck": [torch.float32, torch.float64, torch.float32],
+        "edge-4bit": [torch.float32, torch.float64, torch.float64],
         "loihi2": [torch.float32] * 3,
     }
 
@@ -214,7 +223,8 @@ def test_a_model_beyond_the_capacity_does_not_fit():
     found = deployed(lowered("convolutional", "spinnaker"))
     assert (found.fits, found.fit_detail) == (
         True,
-        "642 neurons on 4 of 808 cores, and 37,120 of 1,610,612,736 synapses.",
+        "642 neurons on 4 of 808 cores, and 37,120 of 1,610,612,736 synapses. "
+        "No vendor's mapper was run.",
     )
     profile = load_profile("spinnaker")
     for change in ({"cores": 3}, {"synapses": 37_119}):
@@ -237,6 +247,68 @@ def test_specks_cores(sizes, fits, detail):
     found = lower(capture(model, images(2)), load_profile("speck")).deployment("", {}, {}, 2)
     assert found.fits == fits
     assert detail in found.fit_detail
+
+
+@pytest.mark.parametrize(
+    ("layers", "fault"),
+    [
+        ((nn.AvgPool2d(2), unit(4, 4)), None),
+        ((nn.AvgPool2d(3), unit(4, 4)), "pooling"),
+        ((nn.AvgPool2d(2, 1), unit(4, 4)), "pooling"),
+        ((nn.AvgPool2d(2), nn.Flatten(), nn.Linear(1024, 4), nn.Unflatten(1, (4, 1, 1))), None),
+        ((nn.Flatten(), nn.Linear(4096, 4), nn.Unflatten(1, (4, 1, 1))), "at most 16"),
+    ],
+)
+def test_specks_pooling_and_dense_layers(layers, fault):
+    graph = capture(Chain(unit(3, 4), nn.Sequential(*layers)).eval(), torch.rand(2, 3, 32, 32))
+    found = lower(graph, load_profile("speck")).deployment("", {}, {}, 2)
+    assert found.fits == (fault is None)
+    assert (fault or "1 of 1") in found.fit_detail
+
+
+def test_spinnaker2s_neurons_and_synapses_share_its_memory():
+    found = deployed(lowered("convolutional", "spinnaker2"))
+    assert f"2,560 of {14_548_992 - 4 * 642:,} synapses" in found.fit_detail
+
+
+def test_with_every_neuron_on_the_host_the_neurons_were_not_reached():
+    found = deployed(lowered("graded", "loihi2"))
+    assert (found.neurons_reached, found.evidence) == (False, "approximate")
+    assert "2 of 2 firing layers ran on the host, in float." in found.notes
+    assert deployed(lowered("membrane readout", "loihi2")).neurons_reached
+
+
+@pytest.mark.parametrize("fires", [False, True])
+def test_loihi2_sums_behind_a_wide_pool_neither_wrap_nor_lose_weight_levels(fires):
+    graph = capture(built(Pooled, fires), images())
+    replay = lower(graph, load_profile("loihi2"))
+    table = rows(replay)
+    assert replay.layers[-1].mapped.divisors[0] > 1
+    assert table["head", "synapse"].weight_levels > 60
+    assert not any(row.wraps for row in table.values())
+    ours, theirs = (run(g, images())["scores"] for g in (replay.graph, graph))
+    assert theirs.min() > 0.9
+    assert torch.allclose(ours, theirs, rtol=0.01)
+
+
+@pytest.mark.parametrize("chip", ["loihi2", "spinnaker", "spinnaker2", "speck"])
+def test_a_stock_neuron_with_no_stated_difference_fires_as_the_trained_one(chip):
+    torch.manual_seed(0)
+    x = torch.randn(8, 2000, dtype=torch.float64) * 1.2 + 0.4
+    for (fires, most), reset, (timing, early), floor, decay in itertools.product(
+        [(">", None), (">=", None), ("floor", None), ("floor", 1), ("floor", 2)],
+        ["value", "subtract", "none"],
+        [("now", False), ("before_leak", False), ("after_input", False), ("after_input", True)],
+        [None, -1.0],
+        [0.9, 1.0],
+    ):
+        rules = {"reset": reset, "reset_timing": timing, "resets_early": early}
+        trained = Dynamics(fires=fires, max_spikes=most, floor=floor, decay=decay, **rules)
+        stock = Stock.of(trained, CHIPS[chip](load_profile(chip)))
+        # Random inputs never tie with the threshold.
+        if all("its threshold," in difference for difference in stock.differences):
+            ours, theirs = (Neuron(d, 8)(x).spikes for d in (stock.dynamics, trained))
+            assert torch.equal(ours, theirs), trained
 
 
 class Opaque(BlackBox):
@@ -269,6 +341,16 @@ def test_where_neurons_are_out_of_reach_only_weights_are_rounded(model):
     assert not found.neurons_reached
     assert found.chip_share is None
     assert all(row.place == "host" for row in found.layers)
+
+
+@pytest.mark.parametrize("profile", PROFILES)
+def test_weights_that_are_rounded_alone_keep_their_size(profile):
+    torch.manual_seed(0)
+    weight = torch.randn(2, 768)
+    model = nn.Sequential(Opaque(weight))
+    graph = capture(model, torch.rand(2, 3, 16, 16))
+    (box,) = lower(graph, load_profile(profile)).graph.find(BlackBox)
+    assert 0 < (box.op.weight - weight).abs().max() < weight.abs().max() / 10
 
 
 @pytest.mark.parametrize("profile", ["loihi2", "spinnaker", "edge-4bit"])

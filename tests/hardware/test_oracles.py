@@ -24,7 +24,7 @@ from snnaudit.hardware.oracles.verification import ORACLES, verify
 from snnaudit.hardware.rounding import floor, rint
 from snnaudit.network import Dynamics, capture
 from tests.hardware.cells import Trial
-from tests.hardware.networks import MODELS, calibrated_in_the_dark, images, lowered
+from tests.hardware.networks import MODELS, Pooled, calibrated_in_the_dark, images, lowered
 from tests.network.models import Lif, T, built
 
 LAVA = pytest.param("loihi2", marks=pytest.mark.slow)
@@ -120,6 +120,14 @@ def test_random_networks_match(chip, seed, oracle_folder):
 def test_every_kind_of_network_matches(profile, name, oracle_folder):
     oracle_folder(load_profile(profile).chip)
     assert_verified(lowered(name, profile))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fires", [False, True])
+def test_lava_scales_a_wide_sum_down_as_we_do(fires, oracle_folder):
+    oracle_folder("loihi2")
+    found = assert_verified(lower(capture(built(Pooled, fires), images()), load_profile("loihi2")))
+    assert bool(found.layers[-1].spikes) == fires
 
 
 def test_saturated_buffers_and_blocks_of_neurons_match(oracle_folder, monkeypatch):

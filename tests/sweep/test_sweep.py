@@ -69,6 +69,7 @@ def test_the_command_finds_the_cheapest_setting_and_the_part_that_costs(cli, tmp
     assert outcome.code == 0, outcome.err
     assert "passes is spike_loss = 0.02" in outcome.out
     assert "synthetic" in outcome.out
+    assert "The host computes features.0.conv" in " ".join(outcome.out.split())
     assert max(map(len, outcome.out.splitlines())) <= 80
 
     found = Sweep.model_validate_json((tmp_path / "out" / "sweep.json").read_text())

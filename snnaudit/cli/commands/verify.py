@@ -85,7 +85,9 @@ def command(
         typer.echo(found.model_dump_json(indent=2))
     else:
         _show(found)
-    raise typer.Exit(1 if found.mismatches else 3 if found.silent_layers else 0)
+    raise typer.Exit(
+        1 if found.mismatches else 3 if found.silent_layers or not found.spikes_compared else 0
+    )
 
 
 def _show(found: "Verification") -> None:
@@ -108,6 +110,8 @@ def _show(found: "Verification") -> None:
         f"{found.mismatches:,} mismatches in {found.spikes_compared:,} spikes and every voltage, "
         f"on {found.images} images, against {found.oracle}."
     )
-    if found.silent_layers:
+    if all(layer.readout for layer in found.layers):
+        summary += " No firing layer runs on the chip, so only sums were compared."
+    elif found.silent_layers:
         summary += " A layer that never fired proves little: try more images, with --limit."
     print_renderable(Text(summary, "bold"))

@@ -10,11 +10,15 @@ from torch import Tensor
 
 from snnaudit.hardware.cell import Cell
 from snnaudit.hardware.profile import Profile
+from snnaudit.network.graph import Node
 from snnaudit.network.neuron import Constant, Dynamics
 from snnaudit.network.synapse import Synapse
 
-HOST_HEADROOM = 16
-"""Bias registers are scaled to take values from the host of up to this many thresholds."""
+HEADROOM = 16
+"""Registers are scaled to take an input of up to this many thresholds."""
+MANY_SPIKES = 255
+"""In one step, from one neuron: a cap that keeps sums within float32."""
+NO_MAPPER = " No vendor's mapper was run."
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,9 +45,13 @@ class Projection:
         return self.synapse.weight
 
     def largest_sum(self, weight: Tensor) -> float:
-        """The most that any neuron gets through `weight` from one spike on every input."""
-        weight = weight.detach().double()
-        return float(replace(self.synapse, weight=weight)(weight.new_ones(self.input_shape)).max())
+        """The most that any neuron gets through weights of one sign from a spike on every input."""
+        synapse = replace(self.synapse, weight=weight.detach().double())
+        # A corner of the input that holds one whole window will do.
+        span = max(weight.shape[2:], default=1) * max(synapse.dilation, default=1)
+        enough = span + max(synapse.stride, default=1)
+        sides = (min(side, enough) for side in self.input_shape[2:])
+        return float(synapse(synapse.weight.new_ones(*self.input_shape[:2], *sides)).max())
 
     def reach(self, weight: Tensor) -> float:
         """The largest sum that the positive part of `weight` can give."""
@@ -65,8 +73,13 @@ class Demand:
     """The largest excitatory and inhibitory sums on the calibration images."""
 
     @property
+    def largest_sum(self) -> float:
+        """Of either sign, if every input spikes."""
+        return max(sum(p.reach(sign * p.weight) for p in self.projections) for sign in (1, -1))
+
+    @property
     def largest_offset(self) -> float:
-        headroom = HOST_HEADROOM * largest(self.dynamics.threshold) if self.host_driven else 0.0
+        headroom = HEADROOM * largest(self.dynamics.threshold) if self.host_driven else 0.0
         return max(self.largest_bias, headroom)
 
 
@@ -81,6 +94,11 @@ class Mapped:
     """How many values lie from each projection's lowest stored weight to its highest."""
     ceilings: tuple[float, float] = (math.inf, math.inf)
     """Where the excitatory and the inhibitory sum saturate."""
+    divisors: Sequence[int] = ()
+    """If given, each projection's finished sum is divided by one, and rounded down."""
+    caveat: str | None = None
+    advice: str | None = None
+    """What to try if a run fails."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,10 +108,12 @@ class Footprint:
     layer: str
     neurons: int
     projections: Sequence[Projection] = ()
+    sources: Sequence[Node] = ()
+    """The spikes that the projections take."""
 
     def synapses(self, shares_kernels: bool) -> int:
         return sum(
-            p.weight.numel() if shares_kernels else self.neurons * p.synapse.fan_in * p.lines
+            (p.weight.numel() if shares_kernels else self.neurons * p.synapse.fan_in) * p.lines
             for p in self.projections
         )
 
@@ -106,6 +126,8 @@ class Chip:
     """Whether the stock neuron has a synaptic current that decays."""
     shares_values: ClassVar[bool] = True
     """Whether the host can set each neuron's bias and read its state at every step."""
+    neuron_size: ClassVar[int] = 0
+    """How many synapses' memory a neuron takes, where the two share it."""
 
     @property
     def leaves_current_to_host(self) -> bool:
@@ -125,11 +147,14 @@ class Chip:
         synapses = sum(layer.synapses(room.shares_kernels) for layer in layers)
         per_core = room.neurons_per_core or neurons
         cores = sum(math.ceil(layer.neurons / per_core) for layer in layers)
-        fits = cores <= (room.cores or cores) and synapses <= (room.synapses or synapses)
+        spare = room.synapses and max(room.synapses - self.neuron_size * neurons, 0)
+        fits = cores <= (room.cores or cores) and (spare is None or synapses <= spare)
         on_cores = f" on {cores:,} of {room.cores:,} cores" if room.cores else ""
-        of_synapses = f" of {room.synapses:,}" if room.synapses else ""
+        of_synapses = "" if spare is None else f" of {spare:,}"
         used = f"{neurons:,} neurons{on_cores}, and {synapses:,}{of_synapses} synapses."
-        return fits, used if room.cores or room.synapses else f"{used} The profile sets no limit."
+        if not room.cores and spare is None:
+            return True, f"{used} The profile sets no limit."
+        return fits, used + NO_MAPPER * fits
 
 
 def largest(*values: Constant | None) -> float:

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from snnaudit.hardware.cell import Cell, Update
 from snnaudit.hardware.chips.chip import (
+    HEADROOM,
     Chip,
     Demand,
     Mapped,
@@ -24,8 +25,11 @@ from snnaudit.network.neuron import Dynamics
 
 MAX_WEIGHT = 254
 MAX_EXPONENT = 7
+MAX_SHIFT = 8
 MAX_MANTISSA = 4095
 MAX_VTH = 2**17 - 1
+
+_UNEVEN = "needs its own decay or threshold, where Lava declares one for a layer"
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,21 +99,33 @@ class Loihi2(Chip):
         return one_spike(trained, fires=">", reset="value")
 
     def map(self, demand: Demand) -> Mapped:
-        neuron = demand.dynamics
+        neuron, projections = demand.dynamics, demand.projections
+        is_readout, threshold = neuron.fires == "never", largest(neuron.threshold)
+        finest = widest_scale(*weight_bounds(projections, MAX_WEIGHT))
         scale = widest_scale(
-            *weight_bounds(demand.projections, MAX_WEIGHT),
-            (MAX_VTH, largest(neuron.threshold)),
+            *weight_bounds(projections, MAX_WEIGHT),
+            (MAX_VTH, threshold),
             (MAX_MANTISSA * 2**MAX_EXPONENT / 64, demand.largest_offset),
+            # A readout's sum keeps to its declared 16 bits, with room for rounding; any other
+            # does not wrap u before it is far past the threshold.
+            (2**14, demand.largest_sum * is_readout),
+            (2**17, min(demand.largest_sum, HEADROOM * threshold)),
         )
+        # A negative weight_exp scales the finished sum down, so the weights keep their bits.
+        shift = min(max(math.floor(math.log2(finest / scale)), 0), MAX_SHIFT)
+        divisors = [1 if projection.shortcut else 2**shift for projection in projections]
+        scaled = [scale * d * p.weight for d, p in zip(divisors, projections, strict=True)]
         # Weights of both signs are stored as 8 bits and doubled.
-        scaled = [scale * projection.weight for projection in demand.projections]
         steps = [2 * weight_step(weight, MAX_WEIGHT) for weight in scaled]
         weights = [step * rint(weight / step) for weight, step in zip(scaled, steps, strict=True)]
         current_decay = 0.0 if neuron.current_decay is None else neuron.current_decay
+        vth = exact(MAX_VTH) if is_readout else rint(scale * exact(neuron.threshold))
         cell = Loihi2Cell(
             offset_scale=64 * scale,
             du=(4095 - rint(4096 * exact(current_decay))).clamp(0, 4095),
             dv=rint(4096 * (1 - exact(neuron.decay))).clamp(0, 4095),
-            vth=rint(scale * exact(neuron.threshold)).clamp(0, MAX_VTH),
+            vth=vth.clamp(0, MAX_VTH),
         )
-        return Mapped(cell, scale, weights, list(map(span, weights, steps)))
+        caveat = _UNEVEN if any(r.min() < r.max() for r in cell.registers) else None
+        levels = list(map(span, weights, steps))
+        return Mapped(cell, scale, weights, levels, divisors=divisors, caveat=caveat)

@@ -33,6 +33,10 @@ SHORTEST_TAU = 1 / 16
 """Short enough for a decay of 0."""
 ROOM = 2**30
 """Half of a register's range, so that the difference of two values does not wrap."""
+CALIBRATE = (
+    "sPyNNaker's default scaling leaves some weights under 8 bits. Try --hw spinnaker-calibrated, "
+    "which sets max_expected_summed_weight from calibration images."
+)
 
 
 def multiply(x: Tensor, y: Tensor) -> Tensor:
@@ -167,12 +171,15 @@ class Spinnaker(Chip):
         if neuron.fires == "never":
             v_thresh = exact(2**31 - 1)
         cell = SpinnakerCell(factor * ONE, tau_m, cm, v_thresh, shifts, unit)
-        return Mapped(cell, scale, weights, levels, (BUFFER_TOP * steps[0], BUFFER_TOP * steps[1]))
+        ceilings = (BUFFER_TOP * steps[0], BUFFER_TOP * steps[1])
+        kept = [count for count, p in zip(levels, projections, strict=True) if not p.shortcut]
+        coarse = demand.observed is None and min(kept, default=255) < 255
+        return Mapped(cell, scale, weights, levels, ceilings, advice=CALIBRATE if coarse else None)
 
     @staticmethod
     def _volt(demand: Demand, share: float) -> float:
         """The voltage for an input of 1: the trained one, halved until no input can wrap A."""
-        sums = [sum(p.reach(sign * p.weight) for p in demand.projections) for sign in (1, -1)]
-        reach = max((max(sums) + demand.largest_offset) / share, largest(demand.dynamics.threshold))
+        reach = (demand.largest_sum + demand.largest_offset) / share
+        reach = max(reach, largest(demand.dynamics.threshold))
         excess = reach * demand.gain * ONE / ROOM
         return demand.gain / 2 ** math.ceil(math.log2(max(excess, 1)))

@@ -19,6 +19,7 @@ MAX_WEIGHT = 127
 
 class Spinnaker2(Chip):
     has_current = True
+    neuron_size = 4
 
     def stock(self, trained: Dynamics) -> Dynamics:
         reset = "subtract" if trained.reset == "subtract" else "value"

@@ -42,7 +42,7 @@ class Lava:
             "du": cell.du.clamp(0, 4095).int(),
             "dv": cell.dv.clamp(0, 4095).int(),
             "vth": cell.vth.clamp(0, MAX_VTH).int(),
-            "weight_exp": weight_exp,
+            "weight_exp": np.subtract(weight_exp, np.log2(recording.divisors or 1)),
             "fired": np.zeros(bias.shape, bool),
             "state": np.zeros(bias.shape, np.int32),
         }

@@ -44,6 +44,7 @@ class Recording:
     bias: np.ndarray
     is_readout: bool
     replayed: Trace
+    divisors: Sequence[int] = ()
 
 
 def record(
@@ -68,6 +69,7 @@ def record(
             bias=values["bias"][..., part],
             is_readout=layer.stock is None,
             replayed=Trace(values["spikes"][..., part], values["state"][..., part]),
+            divisors=layer.mapped.divisors and [layer.mapped.divisors[n] for n in wires],
         )
 
 

@@ -40,7 +40,7 @@ class Verification(Record):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def spikes_compared(self) -> int:
-        return sum(layer.spikes for layer in self.layers)
+        return sum(layer.spikes for layer in self.layers if not layer.readout)
 
     @computed_field  # type: ignore[prop-decorator]
     @property
