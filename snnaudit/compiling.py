@@ -8,7 +8,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from numba import njit
+from numba import njit, uintp
+
+unsigned: Any = uintp
+"""An index of this type skips the test for a negative one, which stops a loop vectorising."""
 
 
 def compiled(function: Callable[..., Any], **options: Any) -> Any:

@@ -85,7 +85,7 @@ class _Tally:
         """For each image: spikes, neurons that fired, and the sum of their first spikes' steps."""
         self.chances = 0
         """Neurons times steps."""
-        self._fired = np.zeros((images, 0), np.float32)
+        self._fired: ndarray = np.zeros((images, 0), np.float32)
 
     def add(self, spikes: ndarray, first_step: int) -> None:
         """`spikes` is [steps, images, neurons]."""

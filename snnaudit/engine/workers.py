@@ -5,13 +5,14 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 
 from snnaudit.errors import SnnauditError
 
-Task, Done = TypeVar("Task"), TypeVar("Done")
+Task = TypeVar("Task")
+Done = TypeVar("Done")
 CPU = torch.device("cpu")
 
 
@@ -51,13 +52,13 @@ def in_parallel(
 @contextmanager
 def _true_float32() -> Iterator[None]:
     """The caller may have allowed TF32 or bfloat16 products, and cuDNN allows TF32 by default."""
-    backends = torch.backends
+    backends: Any = torch.backends
     switches = [
         backends.cuda.matmul,
         backends.cudnn.conv,
         backends.mkldnn.matmul,
         backends.mkldnn.conv,
-    ]  # type: ignore[attr-defined]
+    ]
     before = [switch.fp32_precision for switch in switches]
     try:
         for switch in switches:

@@ -9,10 +9,9 @@ zeros that a partner brings leave an image's sums exactly as they would be alone
 """
 
 import numpy as np
-from numba import uintp
 from numpy import ndarray
 
-from snnaudit.compiling import compiled
+from snnaudit.compiling import compiled, unsigned
 from snnaudit.engine.kernels.vectors import SCAN, add_scaled, append_nonzero, load, store
 
 PADDING = -1
@@ -72,8 +71,8 @@ def add_events(
                     other = load(lanes, out, at + apart) if low else one
                     window = windows[pixel]
                     origin = (tile * span - window * SCAN) * size
-                    begin, end = marks[uintp(window + low)], marks[uintp(window + high)]
-                    for event in range(uintp(begin), uintp(end)):
+                    begin, end = marks[unsigned(window + low)], marks[unsigned(window + high)]
+                    for event in range(unsigned(begin), unsigned(end)):
                         row = load(lanes, weights, origin + places[event] * size)
                         one = add_scaled(one, values[event], row)
                         other = add_scaled(other, partners[event], row)

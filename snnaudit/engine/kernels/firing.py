@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import float32, types, uintp
+from numba import float32, types
 from numba.extending import overload
 from numpy import ndarray
 from torch import Tensor
 
-from snnaudit.compiling import compiled
+from snnaudit.compiling import compiled, unsigned
 from snnaudit.engine.kernels.memory import in_memory_order
 from snnaudit.network import Firing, Neuron
 
@@ -73,7 +73,7 @@ class FastNeuron:
         return (*charging, *firing, *resetting), *optional, d.fires == "round", late
 
 
-def at(constant: Any, neuron: int) -> Any:
+def at(constant: Any, neuron: Any) -> Any:
     """A constant's value for one neuron."""
 
 
@@ -105,7 +105,7 @@ def fire(
     membranes, currents = np.empty(BLOCK, np.float32), np.empty(BLOCK, np.float32)
     zero = float32(0)
     for start in range(0, neurons, BLOCK):
-        first, count = uintp(start), uintp(min(BLOCK, neurons - start))
+        first, count = unsigned(start), unsigned(min(BLOCK, neurons - start))
         for k in range(count):
             membranes[k], currents[k] = at(initial, first + k), zero
         for step in range(steps):

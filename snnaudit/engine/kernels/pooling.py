@@ -4,11 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from numba import uintp
 from numpy import ndarray
 from torch import Tensor
 
-from snnaudit.compiling import compiled
+from snnaudit.compiling import compiled, unsigned
 from snnaudit.network import Node
 from snnaudit.network.ops import pool_options
 
@@ -68,8 +67,8 @@ def pool(
                 _merge(windows, line[shift * channels :], divisor)
             result, scale = results[image, out_y], divisor or np.float32(1)
             for out_x in range(out.shape[2]):
-                first, source = uintp(out_x * channels), uintp(out_x * stride[1] * channels)
-                for channel in range(uintp(channels)):
+                first, source = unsigned(out_x * channels), unsigned(out_x * stride[1] * channels)
+                for channel in range(unsigned(channels)):
                     result[first + channel] = windows[source + channel] / scale
 
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
 
 SCAN = 8
 """How many values `append_nonzero` looks at."""
@@ -22,6 +22,9 @@ SET_BITS = np.array(
 """For each byte, the places of its set bits, then the others."""
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
+
+intrinsic: Any = extending.intrinsic
+"""Its stubs do not know that callers leave out the first argument."""
 
 
 class Vector(types.Type):
@@ -58,7 +61,9 @@ def load(typing: Any, lanes: Any, array: Any, offset: Any) -> Any:
     """The values from `offset` on; `lanes` comes from `width`."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_pointer(context, builder, array, *args[1:], lanes.size), align=4)
+        return builder.load(
+            _pointer(context, builder, array, args[1], args[2], lanes.size), align=4
+        )
 
     return Vector(lanes.size)(lanes, array, types.intp), generate
 
@@ -66,7 +71,9 @@ def load(typing: Any, lanes: Any, array: Any, offset: Any) -> Any:
 @intrinsic
 def store(typing: Any, vector: Any, array: Any, offset: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[0], _pointer(context, builder, array, *args[1:], vector.lanes), align=4)
+        builder.store(
+            args[0], _pointer(context, builder, array, args[1], args[2], vector.lanes), align=4
+        )
 
     return types.void(vector, array, types.intp), generate
 
