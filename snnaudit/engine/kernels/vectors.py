@@ -39,7 +39,7 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, kind, ir.VectorType(_FLOAT, kind.lanes))
 
 
-def width(lanes: int) -> np.void:
+def width(lanes: int) -> Any:
     """A value whose type carries a number of lanes, so that numba compiles once for each."""
     return np.zeros((), [("lanes", np.uint8, (lanes,))])[()]
 
