@@ -64,7 +64,7 @@ def family(folder: Path, **options) -> dict[Path, dict]:
 
 
 def sketch(_: str, out: Path) -> Iterator[Row]:
-    methods = {name: METHODS[name] for name in ("control", BOTH, "reweight")}
+    methods = {name: METHODS[name] for name in ("control", BOTH, "reweight")} | ON_CHIP
     return compared({out / "sketch": {"parent": SKETCH, "data": "sketch:leak=0.95"}}, methods)
 
 
