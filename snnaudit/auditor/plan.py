@@ -61,7 +61,7 @@ def make_plan(
     datasets, skipped = select_for_audit(
         options.data,
         card=card,
-        trained_by_us=model.training_hashes is not None,
+        trained_by_us=model.trained_by_us,
         training_hashes=model.training_hashes,
         split=None if options.split is None else str(options.split),
         limit=options.limit,

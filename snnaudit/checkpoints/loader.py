@@ -6,11 +6,13 @@ from pathlib import Path
 
 from torch import nn
 
+from snnaudit.checkpoints import native
 from snnaudit.checkpoints.answers import REQUIRED, Answers, CardSource, card_beside
 from snnaudit.checkpoints.conventions import drive
 from snnaudit.checkpoints.equations import declare_equations
 from snnaudit.checkpoints.readers import read_file, read_module
 from snnaudit.checkpoints.reading import Reading
+from snnaudit.checkpoints.rewrite import fine_tuning_hashes
 from snnaudit.checkpoints.stale import forget_state
 from snnaudit.checkpoints.weights import refuse_non_finite
 from snnaudit.errors import SnnauditError
@@ -27,7 +29,12 @@ class LoadedModel:
     card: Card
     info: ModelInfo
     training_hashes: frozenset[str] | None = None
-    """The content hashes of the images that it was trained on, if `train` wrote it."""
+    """The content hashes of the images that it was trained on, as far as `train` saw them."""
+
+    @property
+    def trained_by_us(self) -> bool:
+        """Not so for a user's model that `train` only fine-tuned: it has seen other images too."""
+        return self.info.format == native.FORMAT
 
 
 @dataclass(frozen=True)
@@ -80,7 +87,10 @@ def load_model(
         history=trained.training.history if trained else (),
         notes=reading.notes,
     )
-    return LoadedModel(found.module, complete, info, trained.training_hashes if trained else None)
+    if trained:
+        return LoadedModel(found.module, complete, info, trained.training_hashes)
+    hashes = fine_tuning_hashes(path, reading.format == "safetensors") if path else None
+    return LoadedModel(found.module, complete, info, hashes or None)
 
 
 def examine(

@@ -23,14 +23,14 @@ from snnaudit.schema.card import Card
 HASHES = "snnaudit-training-hashes-v1"
 
 
-def fine_tuning_hashes(path: Path) -> frozenset[str]:
+def fine_tuning_hashes(path: Path, is_safetensors: bool) -> frozenset[str]:
     """The content hashes of the images on which `train` fine-tuned a user's model, if it did."""
     text = ""
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
             if (name := f"{_folder(archive)}/{HASHES}") in archive.namelist():
                 text = archive.read(name).decode("latin-1")
-    elif open_container(path).format == "safetensors":
+    elif is_safetensors:
         text = _metadata(path).get(HASHES, "")
     return frozenset(text.split())
 
@@ -65,7 +65,7 @@ class Original:
             values = state[name].reshape(place.shape).to(place.dtype)
             if not torch.equal(place, values):
                 place.copy_(values)
-        seen = " ".join(sorted(hashes | fine_tuning_hashes(self.path)))
+        seen = " ".join(sorted(hashes))
         if self._is_archive:
             self._write_archive(seen, path)
         else:

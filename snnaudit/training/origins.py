@@ -76,7 +76,7 @@ def load_parent(recipe: Recipe) -> Parent:
     path = recipe.parent
     assert path is not None
     loaded = load_model(path, card=recipe.parent_card, source=recipe.source)
-    if loaded.info.format == native.FORMAT:
+    if loaded.trained_by_us:
         trained = native.read(open_container(path).contents, path)
         return Parent(path, loaded, trained.training.baseline, None)
     if not recipe.source:

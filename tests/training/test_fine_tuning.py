@@ -9,7 +9,6 @@ from safetensors.torch import load_file, save_file
 
 from snnaudit import SnnauditError, audit
 from snnaudit.checkpoints import load_model
-from snnaudit.checkpoints.rewrite import fine_tuning_hashes
 from snnaudit.training import Recipe, train
 from tests.datasets import trees
 from tests.training.conftest import interrupted
@@ -91,16 +90,18 @@ def test_safetensors_stay_safetensors(theirs):
     trained = train(recipe(parent=folder / "gender.safetensors"), folder / "fair.safetensors")
     new = load_file(folder / "fair.safetensors")
     assert torch.equal(new["fc.weight"], trained.state["wrapped.fc.weight"])
-    assert fine_tuning_hashes(folder / "fair.safetensors") == trained.training_hashes
+    loaded = load_model(folder / "fair.safetensors", source=recipe().source)
+    assert loaded.training_hashes == trained.training_hashes
 
 
 def test_a_users_file_remembers_the_images_of_every_fine_tuning(theirs):
     folder, recipe = theirs
     first = train(recipe(limit=40), folder / "first.pt")
     second = train(recipe(parent=folder / "first.pt", limit=40, seed=1), folder / "second.pt")
-    assert first.training_hashes != second.training_hashes
-    seen = first.training_hashes | second.training_hashes
-    assert fine_tuning_hashes(folder / "second.pt") == seen
+    assert first.training_hashes < second.training_hashes
+    options = {"source": recipe().source, "data": recipe().data, "conditions": "original"}
+    result = audit(folder / "second.pt", split="all", **options)
+    assert result.datasets[0].seen_in_training == len(second.training_hashes)
     assert torch.load(folder / "second.pt", mmap=True).keys() == {"state_dict", "val_acc"}
 
 

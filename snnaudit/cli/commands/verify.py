@@ -69,7 +69,7 @@ def command(
     datasets, _ = select_for_audit(
         data or (),
         card=loaded.card,
-        trained_by_us=loaded.training_hashes is not None,
+        trained_by_us=loaded.trained_by_us,
         split=split,
         limit=limit,
         target=target,
