@@ -1,5 +1,6 @@
 """The terminal report. Every string goes in as `Text`, so that rich reads no markup in it."""
 
+import re
 from collections.abc import Iterable, Iterator
 
 from rich import box
@@ -48,7 +49,20 @@ def _blocks(result: Result) -> Iterator[RenderableType]:
     yield _text(footnote(result), "dim")
     if findings.next_steps:
         yield ""
-        yield _hanging((Text("→", "bold"), _text(step)) for step in findings.next_steps)
+        yield _hanging((Text("→", "bold"), _step(step)) for step in findings.next_steps)
+
+
+def _step(step: str) -> Text:
+    """A closing command gets lines of its own, which a shell joins when they are pasted."""
+    found = re.fullmatch(r"([^`]*:) `(snnaudit [^`]*)`", one_line(step))
+    if not found:
+        return _text(step)
+    lines = [found[1], ""]
+    for part in re.findall(r"(?:--\S+ )?(?:'[^']*'|\"[^\"]*\"|\S)+", found[2]):
+        if lines[-1] and len(lines[-1]) + len(part) > WIDTH - 5:
+            lines[-1:] = [f"{lines[-1]} \\", " "]
+        lines[-1] += f" {part}" if lines[-1] else part
+    return Text("\n".join(lines))
 
 
 def _table(digest: Digest, hardware: list[str]) -> Table:

@@ -1,5 +1,7 @@
 import io
 import os
+import re
+import shlex
 import subprocess
 import sys
 
@@ -57,6 +59,16 @@ def test_profiles_beyond_the_third_get_another_table():
     headers = [line.split() for line in printed(synthetic.judged(table)).splitlines()]
     assert ["faces", *chips[:3]] in headers
     assert ["faces", *chips[3:]] in headers
+
+
+def test_a_suggested_command_survives_wrapping():
+    words = ["snnaudit", "train", "--from", "it's a  --b.pt", *["--mitigate", "reweight"] * 6]
+    result = audit("fail").result
+    steps = {"next_steps": (f"Fine-tune it: `{shlex.join(words)}`",)}
+    text = printed(result.model_copy(update={"findings": result.findings.model_copy(update=steps)}))
+    command = text.partition("Fine-tune it:")[2]
+    assert all(line.rstrip().endswith("\\") for line in command.strip().splitlines()[:-1])
+    assert shlex.split(re.sub(r"\\ *\n", "", command)) == words
 
 
 def test_names_stay_text():
