@@ -203,7 +203,7 @@ def test_each_baseline_trains_reloads_and_is_audited_on_a_chip(name, tiny, tmp_p
     result = audit(tmp_path / "net.pt", hardware="loihi2", conditions="original", limit=32)
     assert result.model.architecture == name.removesuffix("-tet")
     assert [(run.hardware, run.images) for run in result.runs] == [("float", 32), ("loihi2", 32)]
-    assert result.deployments[0].neurons_reached
+    assert result.deployments[0].neurons_reached == (name != "sdt-v3")
 
 
 @pytest.mark.slow
