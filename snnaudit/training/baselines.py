@@ -31,7 +31,7 @@ def _small(size: int, epochs: int, **settings: Any) -> Preset:
     return Preset(size, settings | {"start": "edges"}, epochs, batch_size=32, learning_rate=3e-3)
 
 
-_RESNET = _small(48, 3, widths=(16, 16, 32, 48))
+_RESNET = _small(48, 4, widths=(16, 16, 32, 48))
 _TRANSFORMER = replace(_small(32, 4, width=64, depth=1, heads=4), learning_rate=2e-3)
 _METAFORMER = {"widths": (8, 8, 16, 32, 32), "depths": (1, 1, 1, 1, 1), "heads": 4}
 _SRN19 = Baseline(

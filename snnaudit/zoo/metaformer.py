@@ -12,8 +12,17 @@ from torch.nn import functional
 
 from snnaudit.errors import SnnauditError
 from snnaudit.zoo.attention import Attention, DotProduct
-from snnaudit.zoo.blocks import Unit, chain, global_average, membrane_mlp, residual
-from snnaudit.zoo.model import Count, Model, Ratio, Settings, Task, Width, require_multiple
+from snnaudit.zoo.blocks import Residual, Unit, chain, global_average, membrane_mlp, residual
+from snnaudit.zoo.model import (
+    LIVELY_BIAS,
+    Count,
+    Model,
+    Ratio,
+    Settings,
+    Task,
+    Width,
+    require_multiple,
+)
 from snnaudit.zoo.neurons import LIF, HalfUpQuantiser, Quantiser, Spiking
 
 # Each stage's way in, with its stride, and its blocks.
@@ -146,6 +155,16 @@ class SDTV2(_MetaFormer):
 
     def scores(self, images: Tensor) -> Tensor:
         return self._read_out(images, from_spikes=self.settings.head_input == "spikes")
+
+    def _start_from_edges(self) -> None:
+        super()._start_from_edges()
+        # Thirty layers of sparse spikes leave only noise, so the branches start shut.
+        for name, part in self.named_modules():
+            if isinstance(part, Residual | Attention):
+                norms = [norm for norm in part.modules() if isinstance(norm, nn.BatchNorm2d)]
+                nn.init.zeros_(norms[-1].weight)
+            elif name.endswith(".encode.norm"):
+                nn.init.constant_(part.get_parameter("bias"), LIVELY_BIAS)
 
     def _neuron(self) -> Spiking:
         return LIF(self.timesteps)

@@ -76,6 +76,8 @@ class Model(nn.Module):
         """
         units = [unit for unit in self.modules() if isinstance(unit, Unit)]
         filters = units[0].conv.weight
+        if filters.shape[-1] > 3:  # these have a stride, which would alias their finest detail
+            filters.copy_(nn.functional.avg_pool2d(filters, 3, stride=1, padding=1))
         filters -= filters.mean((2, 3), keepdim=True)
         filters *= EDGE_FILTER_NORM / torch.linalg.vector_norm(filters, dim=(1, 2, 3), keepdim=True)
         for unit in units:

@@ -99,6 +99,14 @@ class SpikingResNet(Model):
             if isinstance(block, Block) and block.connect is None:
                 nn.init.zeros_(block.branch[-1].get_parameter("norm.weight"))
 
+    def _start_from_edges(self) -> None:
+        super()._start_from_edges()
+        # Neurons without a leak are lively enough, and the stem's max-pool would saturate.
+        for unit in self.modules():
+            if isinstance(unit, Unit):
+                nn.init.zeros_(unit.norm.bias)
+        nn.init.constant_(self.get_parameter("features.stem.norm.bias"), -0.5)
+
     def scores(self, images: Tensor) -> Tensor:
         return self.fc(global_average(self.features(images)))
 
