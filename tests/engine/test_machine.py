@@ -26,7 +26,7 @@ def test_kernels_give_the_models_scores(style):
         torch.testing.assert_close(Machine(capture(model, x[:3]))(x)["scores"], model(x))
 
 
-@pytest.mark.parametrize("style", [*MODELS, (Loop, "stack", False, torch.bernoulli)], ids=str)
+@pytest.mark.parametrize("style", [*MODELS, (Loop, "stack", False, torch.bernoulli)])
 def test_no_value_depends_on_order_or_padding(style):
     x, seeds = images(11), torch.arange(11)
     machine = Machine(capture(built(*style), x[:4]))
