@@ -37,7 +37,8 @@ def test_the_loss_reaches_every_weight(architecture, changes):
 def test_a_start_from_edges_is_blind_to_brightness(architecture):
     first = next(unit for unit in small(architecture).modules() if isinstance(unit, Unit)).conv
     dark, bright = (first(torch.full((1, 3, 15, 15), level))[..., 3, 3] for level in (-1.0, 1.0))
-    torch.testing.assert_close(dark, bright)
+    # Up to 147 float32 weights cancel; a filter that saw brightness would differ by about 1.
+    torch.testing.assert_close(dark, bright, rtol=0, atol=1e-4)
 
 
 def test_sdt_v2s_border_stays_out_of_the_batch_statistics():
