@@ -31,12 +31,8 @@ oracles: .venv/installed-for-tests
 		test -d .venv/old/$$old || $(PIP) --no-deps --target .venv/old/$$old $$old || exit; \
 	done
 
-# Build the wheel, and audit with it from outside the checkout.
 wheel: .venv/installed
-	scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT && \
-	$(PIP) --no-deps --target "$$scratch/site" . && cd "$$scratch" && \
-	PYTHONPATH=site $(CURDIR)/$(BIN)/python -m snnaudit check \
-		$(CURDIR)/sample_checkpoints/sketch-fair.pt --hw loihi2 --condition original
+	.ci/wheel
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
