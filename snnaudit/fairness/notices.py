@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from snnaudit.fairness.curves import training_troubles
 from snnaudit.fairness.prose import counted, listed, told, under, words
 from snnaudit.schema.measures import FLOAT, ORIGINAL, Run, RunKey
-from snnaudit.schema.model import Epoch
 from snnaudit.schema.result import Notice, Result
 
 LEGAL_NOTICE = (
@@ -20,9 +20,6 @@ _RACE = re.compile(r"(?<![a-z])(race|racial|ethnic)", re.IGNORECASE)
 _A_RACE = re.compile("white|black|asian|indian|caucasian|african|latino|hispanic", re.IGNORECASE)
 
 NOTABLE_TIES = 0.01
-COLLAPSE = 0.10
-"""A fall of this much from a group's best accuracy in training is a collapse."""
-PLATEAU = 0.01
 
 
 def warnings(result: Result, baseline_runs: Sequence[RunKey]) -> Iterator[Notice]:
@@ -31,7 +28,7 @@ def warnings(result: Result, baseline_runs: Sequence[RunKey]) -> Iterator[Notice
         _of_the_data(result),
         _of_the_policy(result),
         _of_the_baseline(result, baseline_runs),
-        _of_training(result.model.history),
+        training_troubles(result.model.history),
     )
     return (Notice(kind=kind, text=text) for source in sources for kind, text in source)
 
@@ -156,33 +153,6 @@ def _of_the_baseline(result: Result, earlier: Sequence[RunKey]) -> Iterator[tupl
     for whose, runs, others in (("this audit", now, before), ("the baseline", before, now)):
         if alone := [" on ".join(run) for run in runs if run not in others]:
             yield "uncompared", f"Only {whose} has {listed(alone)}, so those were not compared."
-
-
-def _of_training(history: Sequence[Epoch]) -> Iterator[tuple[str, str]]:
-    if len(history) < 3:
-        return
-    last = history[-1]
-    for group, final in last.by_group.items():
-        curve = [(value, e) for e in history if (value := e.by_group.get(group)) is not None]
-        if final is None or len(curve) < 3:
-            continue
-        best, peak = max(curve, key=lambda point: point[0])
-        level = next(epoch for value, epoch in curve if value >= best - PLATEAU)
-        if best - final >= COLLAPSE:
-            yield (
-                "collapse",
-                f"In training, accuracy in the {group} group fell from {best:.1%} at epoch "
-                f"{peak.epoch} to {final:.1%} at the end, which may be a collapse.",
-            )
-        elif (
-            history.index(level) < len(history) / 3
-            and min(last.accuracy - level.accuracy, last.accuracy - final) >= COLLAPSE / 2
-        ):
-            yield (
-                "early_saturation",
-                f"In training, accuracy in the {group} group stopped rising at epoch {level.epoch} "
-                f"({best:.1%}) while overall accuracy went on to {last.accuracy:.1%}.",
-            )
 
 
 def limits(result: Result) -> Iterator[str]:

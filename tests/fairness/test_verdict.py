@@ -8,15 +8,12 @@ from hypothesis import strategies as st
 
 from snnaudit import SnnauditError
 from snnaudit.fairness import intervals
-from snnaudit.schema.model import Epoch
 from snnaudit.schema.result import Result
 from tests.fairness.synthetic import (
     CLASSES,
-    RACES,
     dataset_info,
     deployment,
     judged,
-    model_info,
     predict,
     result,
     runs,
@@ -303,16 +300,3 @@ def test_warnings():
     assert found.keys() == {"swapped_classes", "ties", "synthetic", "note"}
     assert "40 images (5.0%)" in found["ties"]
     assert any("assume independent images" in text for text in result("pass").findings.limits)
-
-
-def test_trouble_in_training_is_flagged():
-    rising = np.linspace(0.6, 0.9, 9)
-    curves = [rising, [0.7] * 9, [0.6, 0.7, 0.8, 0.85, 0.85, 0.8, 0.7, 0.6, 0.6], [None] * 9]
-    history = [
-        Epoch(epoch=n + 1, loss=1, accuracy=rising[n], by_group=dict(zip(RACES, row, strict=True)))
-        for n, row in enumerate(zip(*curves, strict=True))
-    ]
-    found = judged(predict(samples(50)), model=model_info(history=history)).findings.warnings
-    assert [notice.kind for notice in found] == ["early_saturation", "collapse"]
-    assert "Black group stopped rising at epoch 1" in found[0].text
-    assert "Indian group fell from 85.0% at epoch 4 to 60.0%" in found[1].text
