@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-Pixels = NDArray[np.uint8]
+from snnaudit.conditions.dial import Dial, Pixels
 
 NEUTRAL_KELVIN = 6504
 XYZ_TO_LINEAR_RGB = np.array(
@@ -88,3 +88,12 @@ def _expose(pixels: Pixels, gains: NDArray[np.float64]) -> Pixels:
     level = np.where(light <= 0.0031308, light * 12.92, 1.055 * light ** (1 / 2.4) - 0.055)
     tables = to_bytes(255 * level)
     return np.stack([tables[channel].take(pixels[..., channel]) for channel in range(3)], axis=-1)
+
+
+DIALS = {
+    "hue": Dial(hue, "a turn in degrees", -180, 180, 15),
+    "saturation": Dial(saturation, "a factor", 0, 4, 0.5),
+    "temperature": Dial(temperature, "the light's kelvins", 2000, 15000, 3000),
+    "low-light": Dial(low_light, "the stops of light lost", 0, 8, 2),
+    "contrast": Dial(contrast, "a factor", 0, 4, 0.5),
+}

@@ -2,39 +2,18 @@
 
 import difflib
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-from snnaudit.conditions import colour, detail
-from snnaudit.conditions.colour import Pixels
+from snnaudit.conditions import colour
+from snnaudit.conditions.dial import Dial, Pixels
+from snnaudit.discovery import modules_with
 from snnaudit.errors import SnnauditError
 from snnaudit.schema.measures import CLEANED, ORIGINAL
 
-GRAYSCALE, NOISE = "grayscale", "noise"
-
-
-@dataclass(frozen=True)
-class Dial:
-    """A perturbation that takes a strength."""
-
-    change: Callable[..., Pixels]
-    meaning: str
-    low: float
-    high: float
-    example: float
-    whole: bool = False
-
-
-DIALS = {
-    "hue": Dial(colour.hue, "a turn in degrees", -180, 180, 15),
-    "saturation": Dial(colour.saturation, "a factor", 0, 4, 0.5),
-    "temperature": Dial(colour.temperature, "the light's kelvins", 2000, 15000, 3000),
-    "low-light": Dial(colour.low_light, "the stops of light lost", 0, 8, 2),
-    "contrast": Dial(colour.contrast, "a factor", 0, 4, 0.5),
-    "low-resolution": Dial(detail.low_resolution, "a factor to shrink by", 1, 64, 2),
-    "blur": Dial(detail.blur, "a standard deviation in pixels", 0, 32, 1.5),
-    NOISE: Dial(detail.noise, "a standard deviation in 8-bit levels", 0, 255, 10),
-    "jpeg": Dial(detail.jpeg, "a whole-number quality", 1, 100, 30, whole=True),
+GRAYSCALE = "grayscale"
+DIALS: dict[str, Dial] = {
+    kind: dial for file in modules_with(__package__, "DIALS") for kind, dial in file.DIALS.items()
 }
 KINDS = (ORIGINAL, CLEANED, GRAYSCALE, *DIALS)
 _SPELLINGS = {
@@ -66,8 +45,9 @@ class Condition:
             return pixels
         if self.kind == GRAYSCALE:
             return colour.grayscale(pixels)
-        chance = (seeds,) if self.kind == NOISE else ()
-        return DIALS[self.kind].change(pixels, self.strength, *chance)
+        dial = DIALS[self.kind]
+        chance = (seeds,) if dial.seeded else ()
+        return dial.change(pixels, self.strength, *chance)
 
 
 def parse_condition(text: str) -> Condition:

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable
 import numpy as np
 from PIL import Image, ImageFilter
 
-from snnaudit.conditions.colour import Pixels, to_bytes
+from snnaudit.conditions.colour import to_bytes
+from snnaudit.conditions.dial import Dial, Pixels
 
 
 def blur(pixels: Pixels, sigma: float) -> Pixels:
@@ -44,3 +45,11 @@ def _each(pixels: Pixels, change: Callable[[Image.Image], Image.Image]) -> Pixel
     for at, image in enumerate(pixels):
         changed[at] = np.asarray(change(Image.fromarray(image)))
     return changed
+
+
+DIALS = {
+    "low-resolution": Dial(low_resolution, "a factor to shrink by", 1, 64, 2),
+    "blur": Dial(blur, "a standard deviation in pixels", 0, 32, 1.5),
+    "noise": Dial(noise, "a standard deviation in 8-bit levels", 0, 255, 10, seeded=True),
+    "jpeg": Dial(jpeg, "a whole-number quality", 1, 100, 30, whole=True),
+}
