@@ -2,9 +2,18 @@
 
 from snnaudit.conditions.condition import (
     DEFAULT_CONDITIONS,
+    EVERYDAY_RANGES,
+    GRAYSCALE,
     Condition,
     choose_conditions,
     parse_condition,
 )
 
-__all__ = ["DEFAULT_CONDITIONS", "Condition", "choose_conditions", "parse_condition"]
+__all__ = [
+    "DEFAULT_CONDITIONS",
+    "EVERYDAY_RANGES",
+    "GRAYSCALE",
+    "Condition",
+    "choose_conditions",
+    "parse_condition",
+]

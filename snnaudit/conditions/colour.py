@@ -91,9 +91,11 @@ def _expose(pixels: Pixels, gains: NDArray[np.float64]) -> Pixels:
 
 
 DIALS = {
-    "hue": Dial(hue, "a turn in degrees", -180, 180, 15),
-    "saturation": Dial(saturation, "a factor", 0, 4, 0.5),
-    "temperature": Dial(temperature, "the light's kelvins", 2000, 15000, 3000),
-    "low-light": Dial(low_light, "the stops of light lost", 0, 8, 2),
-    "contrast": Dial(contrast, "a factor", 0, 4, 0.5),
+    "hue": Dial(hue, "a turn in degrees", -180, 180, 15, everyday=(-30, 30)),
+    "saturation": Dial(saturation, "a factor", 0, 4, 0.5, everyday=(0.3, 1.7)),
+    "temperature": Dial(
+        temperature, "the light's kelvins", 2000, 15000, 3000, everyday=(3500, 11000)
+    ),
+    "low-light": Dial(low_light, "the stops of light lost", 0, 8, 2, everyday=(0, 2)),
+    "contrast": Dial(contrast, "a factor", 0, 4, 0.5, everyday=(0.6, 1.4)),
 }

@@ -15,6 +15,7 @@ GRAYSCALE = "grayscale"
 DIALS: dict[str, Dial] = {
     kind: dial for file in modules_with(__package__, "DIALS") for kind, dial in file.DIALS.items()
 }
+EVERYDAY_RANGES = {kind: dial.everyday for kind, dial in DIALS.items() if dial.everyday}
 KINDS = (ORIGINAL, CLEANED, GRAYSCALE, *DIALS)
 _SPELLINGS = {
     "greyscale": GRAYSCALE,

@@ -20,3 +20,5 @@ class Dial:
     whole: bool = False
     seeded: bool = False
     """Whether `change` is random, and so also takes a seed for each image."""
+    everyday: tuple[float, float] | None = None
+    """For a change of colour or light, the strengths that `train --mitigate colour` draws from."""

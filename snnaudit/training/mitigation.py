@@ -10,7 +10,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from snnaudit.conditions import Condition
+from snnaudit.conditions import EVERYDAY_RANGES, GRAYSCALE, Condition
+from snnaudit.schema.measures import ORIGINAL
 from snnaudit.training.losses import TaskLoss
 
 REWEIGHT, CONSTRAIN, BALANCE, COLOUR = MITIGATIONS = ("reweight", "constrain", "balance", "colour")
@@ -25,14 +26,6 @@ WINDOW, MIN_CELL = 1000, 3
 """Running figures remember about WINDOW images, and need MIN_CELL of them in a cell."""
 DUAL_RATE, BALANCE_RATE = 2e-5, 3e-4
 """For each image seen, so that they do not depend on the batch size."""
-
-_COLOUR_RANGES = {
-    "hue": (-30, 30),
-    "saturation": (0.3, 1.7),
-    "temperature": (3500, 11000),
-    "low-light": (0, 2),
-    "contrast": (0.6, 1.4),
-}
 
 
 def cells_of(labels: Tensor, groups: Tensor, classes: int) -> Tensor:
@@ -58,9 +51,9 @@ def even_draw(cells: Tensor) -> Tensor:
 
 def recoloured(pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:
     """Give each image one change of colour or light, or none, by chance."""
-    changes = [Condition("original"), Condition("grayscale")] + [
+    changes = [Condition(ORIGINAL), Condition(GRAYSCALE)] + [
         Condition(kind, low + (high - low) * float(torch.rand(())))
-        for kind, (low, high) in _COLOUR_RANGES.items()
+        for kind, (low, high) in EVERYDAY_RANGES.items()
     ]
     chosen, changed = torch.randint(len(changes), (len(pixels),)).numpy(), np.empty_like(pixels)
     for index, change in enumerate(changes):
@@ -81,11 +74,12 @@ class Running(nn.Module):
             self.register_buffer(name, torch.zeros(size))
 
     def add(self, members: Tensor, values: Tensor) -> None:
-        """`members` is [..., B], with 1 where an image is in a set; `values` is [B]."""
-        kept = (1 - 1 / WINDOW) ** len(values)
+        """`members` is [..., B], with 1 where an image is in a set; `values` broadcasts to it."""
+        images = members.shape[-1]
+        kept = (1 - 1 / WINDOW) ** images
         self.counts.mul_(kept).add_(members.sum(-1))
-        self.sums.mul_(kept).add_(members @ values.detach())
-        self.images.mul_(kept).add_(len(values))
+        self.sums.mul_(kept).add_((members * values.detach()).sum(-1))
+        self.images.mul_(kept).add_(images)
 
     @property
     def means(self) -> Tensor:
@@ -101,31 +95,37 @@ class Constraints(nn.Module):
     """The paper's equation 4, as a Lagrangian: Σ λ[gap, g, h]·(rate[gap, g] − rate[gap, h] − τ).
 
     The multipliers ascend on the true rates. The weights descend on a smooth stand-in for them,
-    the probability of the positive class (Cotter et al., 2019).
+    the probability of the positive class (Cotter et al., 2019). Each of `positives` takes a turn as
+    that class, with multipliers of its own.
     """
 
+    positives: Tensor
     tolerances: Tensor
     multipliers: Tensor
 
-    def __init__(self, tolerances: Mapping[str, float], groups: int, positive: int) -> None:
+    def __init__(
+        self, tolerances: Mapping[str, float], groups: int, positives: Sequence[int]
+    ) -> None:
         super().__init__()
-        self.positive = positive
         limits = torch.tensor([tolerances.get(gap, 1.0) for gap in GAPS])
-        self.register_buffer("tolerances", limits.view(-1, 1, 1))
-        self.register_buffer("multipliers", torch.zeros(len(GAPS), groups, groups))
-        self.rates = Running(len(GAPS), groups)
+        shape = (len(GAPS), len(positives), groups)
+        self.register_buffer("positives", torch.tensor(positives).view(-1, 1, 1))
+        self.register_buffer("tolerances", limits.view(-1, 1, 1, 1))
+        self.register_buffer("multipliers", torch.zeros(*shape, groups))
+        self.rates = Running(*shape)
 
     def forward(self, scores: Tensor, labels: Tensor, groups: Tensor) -> Tensor:
-        positive = labels == self.positive
+        positive = labels == self.positives
         counted = torch.stack([torch.ones_like(positive), positive, ~positive])
-        members = counted[:, None] * _members(groups, self.multipliers.shape[1])
-        self.rates.add(members, (scores.argmax(1) == self.positive).float())
+        members = counted * _members(groups, self.multipliers.shape[-1])  # [gap, class, group, B]
+        self.rates.add(members, scores.argmax(1) == self.positives)
         rates = self.rates.means
-        excess = (rates[:, :, None] - rates[:, None, :] - self.tolerances).nan_to_num()
+        excess = (rates[..., :, None] - rates[..., None, :] - self.tolerances).nan_to_num()
         self.multipliers.add_(DUAL_RATE * len(labels) * excess).clamp_(min=0)
 
-        smooth = members @ scores.softmax(1)[:, self.positive] / len(labels) / self.rates.shares
-        return ((self.multipliers.sum(2) - self.multipliers.sum(1)) * smooth).sum()
+        probabilities = scores.softmax(1).T[self.positives[:, 0]]
+        smooth = (members * probabilities).mean(-1) / self.rates.shares
+        return ((self.multipliers.sum(-1) - self.multipliers.sum(-2)) * smooth).sum()
 
 
 class Balance(nn.Module):
@@ -166,7 +166,9 @@ class FairLoss(TaskLoss):
         self.balance = Balance(groups * classes) if BALANCE in mitigations else None
         self.constraints = None
         if CONSTRAIN in mitigations:
-            self.constraints = Constraints({**TOLERANCES, **tolerances}, groups, positive)
+            # As in the audit, which gates every class of more than two.
+            positives = [positive] if classes == 2 else range(classes)
+            self.constraints = Constraints({**TOLERANCES, **tolerances}, groups, positives)
 
     def forward(self, step_scores: Tensor, labels: Tensor, groups: Tensor) -> Tensor:
         losses = self.by_image(step_scores, labels)

@@ -28,14 +28,18 @@ def leaky(count):
     return features, labels, groups
 
 
-def gaps_after_training(objective):
-    model = torch.nn.Linear(2, 2)
+def trained(model, objective, drawn):
     optimiser = torch.optim.SGD(model.parameters(), 0.2)
     for _ in range(400):
-        features, labels, groups = leaky(512)
+        features, labels, groups = drawn(512)
         optimiser.zero_grad()
         objective(model(features)[None], labels, groups).backward()
         optimiser.step()
+    return model
+
+
+def gaps_after_training(objective):
+    model = trained(torch.nn.Linear(2, 2), objective, leaky)
     features, labels, groups = leaky(100_000)
     chosen = model(features).argmax(1).double()
     sets = {"parity": labels >= 0, "opportunity": labels == 1, "false positives": labels == 0}
@@ -65,6 +69,23 @@ def test_parity_is_constrained_on_request():
         "constrain", statistical_parity=0.2, equal_opportunity=1, false_positive_rate=1
     )
     assert gaps_after_training(loss)["parity"] == pytest.approx(0.2, abs=0.03)
+
+
+def test_of_several_classes_each_is_constrained():
+    def drawn(count):
+        """The group gives away the first two classes, and says nothing of the positive one."""
+        groups = torch.randint(2, (count,))
+        labels = (groups ^ (torch.rand(count) < 0.2)).where(torch.rand(count) < 0.7, 2)
+        honest = 1.5 * torch.eye(3)[labels] + torch.randn(count, 3)
+        return torch.cat([honest, 2 * groups[:, None] - 1], 1), labels, groups
+
+    objective = FairLoss(["constrain"], {}, tet=False, groups=2, classes=3, positive=2)
+    model = trained(torch.nn.Linear(4, 3), objective, drawn)
+    features, labels, groups = drawn(100_000)
+    right = (model(features).argmax(1) == labels).double()
+    recalls = [[right[(labels == k) & (groups == g)].mean() for g in (0, 1)] for k in range(3)]
+    assert max(abs(first - second) for first, second in recalls) < 0.06
+    assert right.mean() > 0.7
 
 
 def test_balancing_closes_the_gaps():
