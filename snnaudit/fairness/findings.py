@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from snnaudit.fairness import notices, observations
 from snnaudit.fairness.prose import counted, listed, told, words
-from snnaudit.fairness.retraining import retraining_steps
+from snnaudit.fairness.retraining import check_subject, retraining_steps
 from snnaudit.schema.measures import FLOAT, ORIGINAL, RunKey
 from snnaudit.schema.result import Check, Findings, Reason, Result, Verdict
 
@@ -57,7 +57,7 @@ def _headline(result: Result, blocking: Sequence[Check]) -> str:
             )
     else:
         text = f"No check failed, but the evidence cannot settle {count} of {total}"
-    counts = [f"{outcomes.count(key)} {words}" for key, words in aside.items() if key in outcomes]
+    counts = [f"{outcomes.count(key)} {why}" for key, why in aside.items() if key in outcomes]
     if counts:
         text += f" (not counting {listed(counts)})"
 
@@ -187,9 +187,8 @@ def _remedy(result: Result, check: Check) -> tuple[str, str]:
 
 
 def _passes_in_float(result: Result, check: Check) -> bool:
-    run = check.run.model_copy(update={"hardware": FLOAT})
-    twin = (run, check.kind, check.attribute, check.metric, "pass")
-    return any((c.run, c.kind, c.attribute, c.metric, c.outcome) == twin for c in result.checks)
+    passed = (c for c in result.checks if c.run.hardware == FLOAT and c.outcome == "pass")
+    return check_subject(check) in map(check_subject, passed)
 
 
 def _unblocking(check: Check) -> str:

@@ -5,19 +5,18 @@ from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import PurePath
 
+from snnaudit.conditions import EVERYDAY_RANGES, GRAYSCALE
 from snnaudit.schema.measures import FLOAT, ORIGINAL
 from snnaudit.schema.result import Check, Result
 
 _ERROR_GAPS = ("accuracy_gap", "equal_opportunity_gap", "false_positive_rate_gap")
-_COLOUR = ("grayscale", "hue", "saturation", "temperature", "low-light", "contrast")
 _TRAINABLE_WITH_SOURCE = ("state dict", "Lightning checkpoint", "pickled model", "safetensors")
 
 
 def retraining_steps(result: Result, failed: Sequence[Check]) -> list[str]:
     """One step, or none where fine-tuning cannot help or this model cannot be fine-tuned."""
     audit = shlex.split(result.provenance.command or "")
-    remedies = _remedies(failed)
-    if result.provenance.supplied or len(audit) < 3 or not remedies:
+    if result.provenance.supplied or len(audit) < 3 or not (remedies := _remedies(result, failed)):
         return []
     given = [pair for pair in pairwise(audit) if pair[0].startswith("--")]
     model = [pair for pair in given if pair[0] in ("--source", "--card")]
@@ -28,10 +27,9 @@ def retraining_steps(result: Result, failed: Sequence[Check]) -> list[str]:
     data = _training_data(result, [value for flag, value in given if flag == "--data"])
     data += [pair for pair in given if pair[0] in ("--target", "--identity")]
     attribute = next((check.attribute for check in failed if check.attribute), None)
-    if attribute and any(info.gated[:1] != (attribute,) for info in result.datasets):
+    by_default = all(info.gated[:1] == (attribute,) for info in result.datasets)
+    if attribute and ("--attribute" in dict(given) or not by_default):
         data.append(("--attribute", attribute))
-    elif attribute:
-        data += [pair for pair in given if pair[0] == "--attribute"][:1]
     # A profile from a file is known to the report by its name alone.
     files = {PurePath(value).stem: value for flag, value in given if flag == "--hw"}
     remedies = [(f, files.get(value, value) if f == "--hw" else value) for f, value in remedies]
@@ -43,32 +41,46 @@ def retraining_steps(result: Result, failed: Sequence[Check]) -> list[str]:
     return [f"Fine-tune the model, and audit the new file: `{command}`"]
 
 
-def _remedies(failed: Sequence[Check]) -> list[tuple[str, str]]:
+def _remedies(result: Result, failed: Sequence[Check]) -> list[tuple[str, str]]:
     remedies = []
-    in_float = {_subject(check) for check in failed if check.run.hardware == FLOAT}
+    in_float = {check_subject(check) for check in failed if check.run.hardware == FLOAT}
     if any(kind == "above_chance" for kind, *_ in in_float):
         return []
+    predicts_groups = {(c.dataset, c.attribute) for c in result.coverage if c.label_is_group}
     chips = []
     for check in failed:
         condition = check.run.condition
-        if check.kind in _ERROR_GAPS:
+        if check.kind in _ERROR_GAPS and (check.run.dataset, check.attribute) in predicts_groups:
+            # No two groups share a label, so `constrain` has no opportunities to even out.
+            remedies.append(("--mitigate", "balance"))
+        elif check.kind in _ERROR_GAPS:
             remedies += [("--mitigate", "reweight"), ("--mitigate", "constrain")]
         elif check.kind == "statistical_parity_gap" and check.tolerance:
             # The audit's upper bound must fit under the limit, not just its estimate.
             limit = f"statistical_parity={check.tolerance / 2:g}"
             remedies += [("--mitigate", "constrain"), ("--tolerance", limit)]
-        elif check.kind == "uneven_effect" and condition.partition(":")[0] in _COLOUR:
+        elif check.kind == "uneven_effect" and _is_everyday(condition):
             remedies.append(("--mitigate", "colour"))
         elif check.kind == "uneven_effect":
             remedies += [("--condition", ORIGINAL), ("--condition", condition)]
         elif check.kind not in ("chip_cost", "above_chance"):
             continue
-        if _subject(check) not in in_float:
+        if check_subject(check) not in in_float:
             chips.append(("--hw", check.run.hardware))
     return [*dict.fromkeys(remedies), *chips[:1]]
 
 
-def _subject(check: Check) -> tuple[str | None, ...]:
+def _is_everyday(condition: str) -> bool:
+    """Whether `--mitigate colour` shows the model images that are changed this much."""
+    kind, _, strength = condition.partition(":")
+    if kind not in EVERYDAY_RANGES:
+        return kind == GRAYSCALE
+    low, high = EVERYDAY_RANGES[kind]
+    return low <= float(strength) <= high
+
+
+def check_subject(check: Check) -> tuple[str | None, ...]:
+    """What a check is about, on whatever hardware."""
     return check.kind, check.run.dataset, check.run.condition, check.attribute, check.metric
 
 

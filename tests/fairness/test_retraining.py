@@ -1,19 +1,23 @@
+import pandas as pd
 import pytest
 
 from snnaudit.fairness.retraining import retraining_steps
 from snnaudit.schema.model import Setting
-from tests.fairness.synthetic import RACES, judged, model_info, runs, samples
+from tests.fairness.synthetic import RACES, dataset_info, judged, model_info, predict, runs, samples
 
 BIASED = {None: 0.95, RACES[1]: 0.7}
 FOR_GAPS = "--mitigate reweight --mitigate constrain"
 CHECK = "snnaudit check models/net.pt"
 
 
-def suggested(table, command=CHECK, policy=None, trained_on="faces", **model):
+def suggested(table, command=CHECK, policy=None, trained_on="faces", info=None, **model):
     """The options of the suggested command, after its --from and before its --out."""
     settings = (Setting(name="trained_on", value=[trained_on], origin="read"),)
     result = judged(
-        table, policy, model=model_info(settings=settings, **{"format": "snnaudit"} | model)
+        table,
+        policy,
+        model=model_info(settings=settings, **{"format": "snnaudit"} | model),
+        datasets=[dataset_info(table, **info or {})],
     )
     provenance = result.provenance.model_copy(update={"command": command})
     result = result.model_copy(update={"provenance": provenance})
@@ -37,6 +41,30 @@ def test_each_finding_gets_its_remedy():
     found = suggested(on_chip, f"{CHECK} --hw 'my chips/mine.toml'")
     assert found == f"{FOR_GAPS} --hw 'my chips/mine.toml'"
     assert suggested(plain(BIASED, hardware=["float", "loihi2"])) == FOR_GAPS
+
+
+@pytest.mark.parametrize(
+    ("condition", "remedy"),
+    [
+        ("low-light:2", "--mitigate colour"),
+        ("low-light:6", "--condition original --condition low-light:6"),
+        ("blur:2", "--condition original --condition blur:2"),
+    ],
+)
+def test_colour_is_offered_only_for_the_changes_that_it_makes(condition, remedy):
+    table = pd.concat([plain(0.95), predict(samples(), BIASED, condition=condition)])
+    assert suggested(table) == remedy
+
+
+def test_the_attribute_is_the_one_that_failed():
+    found = suggested(plain(BIASED), f"{CHECK} --attribute age", info={"gated": ("race", "age")})
+    assert found == f"--attribute race {FOR_GAPS}"
+
+
+def test_a_model_that_predicts_the_groups_is_balanced():
+    table = predict(samples().assign(label=lambda rows: rows["race"]), BIASED, classes=RACES)
+    found = suggested(table, info={"target": "race"}, target="race", classes=RACES)
+    assert found == "--mitigate balance"
 
 
 def test_parity_is_constrained_only_where_a_policy_gates_it():
