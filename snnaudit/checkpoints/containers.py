@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from snnaudit.checkpoints import inert
-from snnaudit.errors import SnnauditError
+from snnaudit.errors import SnnauditError, install_command
 
 _MAX_BYTES = 8 << 30
 _MAX_EXPANSION = 20  # torch itself never compresses
@@ -50,7 +50,7 @@ def optional_library(name: str, packages: str, path: Path) -> Any:
         return importlib.import_module(name)
     except ImportError as error:
         raise SnnauditError(
-            f"{path}: reading it needs {name}. Run: pip install {packages}"
+            f"{path}: reading it needs {name}. Run: {install_command(*packages.split())}"
         ) from error
 
 

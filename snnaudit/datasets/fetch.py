@@ -3,17 +3,11 @@
 from pathlib import Path
 
 from snnaudit.datasets import registry
-from snnaudit.errors import SnnauditError
+from snnaudit.datasets.layouts import KNOWN
+from snnaudit.errors import SnnauditError, install_command
 
 FAIRFACE_REPOSITORY = "HuggingFaceM4/FairFace"
-LICENSED = {
-    "utkface": "UTKFace is for non-commercial research only. Get UTKFace.tar.gz from "
-    "https://susanqq.github.io/UTKFace/",
-    "demogpairs": "DemogPairs is for non-commercial research only. Get DemogPairs.zip from "
-    "https://ihupont.github.io/publications/2019-05-16-demogpairs",
-    "rfw": "RFW is given out on request. Apply for test.tar.gz at "
-    "http://www.whdeng.cn/RFW/testing.html",
-}
+LICENSED = {name: layout.HOW_TO_GET for name, layout in KNOWN.items() if name != "fairface"}
 
 
 def fetch_fairface(*, with_training_part: bool = False) -> Path:
@@ -22,7 +16,7 @@ def fetch_fairface(*, with_training_part: bool = False) -> Path:
         from huggingface_hub import snapshot_download
     except ImportError as error:
         raise SnnauditError(
-            "Downloading needs huggingface_hub. Run: pip install huggingface_hub"
+            f"Downloading needs huggingface_hub. Run: {install_command('huggingface_hub')}"
         ) from error
     folder = registry.home() / "downloads" / "fairface"
     patterns = ["0.25/validation-*.parquet", *["0.25/train-*.parquet"] * with_training_part]

@@ -9,12 +9,11 @@ import numpy as np
 from snnaudit.datasets.batches import content_hash, content_hashes
 from snnaudit.datasets.catalog import HELD_OUT, TRAIN, Catalog
 from snnaudit.datasets.dataset import Dataset
+from snnaudit.datasets.layouts import KNOWN
 from snnaudit.datasets.parts import ALL
 from snnaudit.datasets.spelling import listing
 from snnaudit.errors import SnnauditError
 from snnaudit.schema.card import Card
-
-ALIASES = {"utkface": ("utk",), "demogpairs": ("demog",), "rfw": ("rfw", "racialfaces")}
 
 
 def leave_out_seen(part: Dataset, hashes: Collection[str]) -> Dataset:
@@ -80,7 +79,7 @@ def trained_on(card: Card, catalog: Catalog) -> bool:
     """Errs towards yes: "UTK-Face (aligned)" names utkface."""
     names = card.trained_on or ()
     if catalog.is_known:
-        aliases = ALIASES.get(catalog.name, (catalog.name,))
+        aliases = KNOWN[catalog.name].ALIASES if catalog.name in KNOWN else (catalog.name,)
         return any(alias in _letters(name) for name in names for alias in aliases)
     return any(same_set(name, catalog.name) for name in names)
 

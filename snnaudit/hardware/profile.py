@@ -17,13 +17,8 @@ Part = Literal["weights", "neurons"]
 AnyCase = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
 
 _EVIDENCE_ORDER = ("exact", "documented", "approximate", "what-if")
-_BEST_EVIDENCE = {
-    "loihi2": "exact",
-    "spinnaker": "exact",
-    "spinnaker2": "documented",
-    "speck": "approximate",
-    "generic": "what-if",
-}
+# Known by their files' names, since importing them would import torch.
+_CHIPS = sorted({p.stem for p in Path(__file__).parent.glob("chips/*.py")} - {"__init__", "chip"})
 
 
 class Limits(Record):
@@ -69,7 +64,7 @@ class Capacity(Record):
 class Profile(Record):
     name: str
     title: str
-    chip: Annotated[Literal["loihi2", "spinnaker", "spinnaker2", "speck", "generic"], AnyCase]
+    chip: Annotated[str, AnyCase]
     weight_scaling: Annotated[Literal["default", "calibrated"], AnyCase] = "default"
     evidence: Annotated[Evidence, AnyCase] = "what-if"
     evidence_detail: str = "No chip is claimed to compute this way."
@@ -83,6 +78,8 @@ class Profile(Record):
 
     @model_validator(mode="after")
     def _is_coherent(self) -> "Profile":
+        if self.chip not in _CHIPS:
+            raise ValueError(f"'chip' must be one of {', '.join(_CHIPS)}")
         if self.needs_calibration and self.chip != "spinnaker":
             raise ValueError("only the chip 'spinnaker' has a calibrated weight_scaling")
         if self.chip == "speck" and self.capacity != Capacity():
@@ -98,7 +95,7 @@ class Profile(Record):
 
     @property
     def chip_with_oracle(self) -> str:
-        if _BEST_EVIDENCE[self.chip] != "exact":
+        if _best_evidence(self.chip) != "exact":
             raise SnnauditError(
                 f"{self.name} has no vendor's simulator to check it against. "
                 "Choose loihi2, spinnaker or spinnaker-calibrated."
@@ -113,7 +110,7 @@ class Profile(Record):
             return "what-if", f"No real chip: the trained neuron, with {', '.join(changes)}."
         if changes:
             return "what-if", f"{self.title}, changed by {', '.join(changes)}."
-        ceiling = _BEST_EVIDENCE[self.chip]
+        ceiling = _best_evidence(self.chip)
         if _EVIDENCE_ORDER.index(self.evidence) < _EVIDENCE_ORDER.index(ceiling):
             return "what-if", "The profile claims more than this arithmetic has been checked for."
         return self.evidence, self.evidence_detail
@@ -145,6 +142,11 @@ def load_profile(source: "str | Path | Profile") -> Profile:
     if name == "float" or (builtin and builtin != path and load_profile(name) != profile):
         raise SnnauditError(f"{path}: '{name}' is the name of a built-in profile. Rename the file.")
     return profile
+
+
+def _best_evidence(chip: str) -> Evidence:
+    """What the chip's arithmetic has earned, which the built-in profile of its name states."""
+    return load_profile(chip).evidence if chip in builtin_profiles() else "what-if"
 
 
 def _locate(source: str | Path, folder: Path) -> Path:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from snnaudit.datasets.archives import ARCHIVE_SUFFIXES, Bundle, open_tree
 from snnaudit.datasets.catalog import Catalog
-from snnaudit.datasets.layouts import demogpairs, fairface, folders, rfw, table, utkface
+from snnaudit.datasets.layouts import fairface, folders, table
 from snnaudit.datasets.parquet import holds_images, read_shards
 from snnaudit.datasets.spelling import is_image, listing
 from snnaudit.datasets.stores import Folder, Tree
@@ -21,10 +21,11 @@ from snnaudit.datasets.tables import (
     read_file,
     read_table,
 )
+from snnaudit.discovery import modules_with
 from snnaudit.errors import SnnauditError
 
-PUBLISHED = (fairface, utkface, demogpairs, rfw)
-KNOWN = tuple(layout.NAME for layout in PUBLISHED)
+KNOWN = {layout.NAME: layout for layout in modules_with(__name__, "NAME", "recognise")}
+"""The published sets. Each also has `ALIASES`, and `HOW_TO_GET` unless it can be downloaded."""
 
 
 def recognise(path: Path, *, labelled: bool = True) -> Catalog:
@@ -69,7 +70,7 @@ def _from_shards(paths: Sequence[Path], name: str) -> Catalog:
 
 
 def _from_tree(tree: Tree) -> Catalog:
-    found = [catalog for layout in PUBLISHED if (catalog := layout.recognise(tree))]
+    found = [catalog for layout in KNOWN.values() if (catalog := layout.recognise(tree))]
     if len(found) > 1:
         names = listing(catalog.name for catalog in found)
         raise SnnauditError(f"{tree.path}: holds {names}. Pass each with its own --data.")

@@ -9,6 +9,11 @@ from snnaudit.datasets.tables import to_text
 from snnaudit.errors import SnnauditError
 
 NAME = "demogpairs"
+ALIASES = ("demog",)
+HOW_TO_GET = (
+    "DemogPairs is for non-commercial research only. Get DemogPairs.zip from "
+    "https://ihupont.github.io/publications/2019-05-16-demogpairs"
+)
 ORIGIN = "DemogPairs (Hupont and Fernández, FG 2019). For non-commercial research."
 GROUPS = {"race": ("Asian", "Black", "White"), "gender": ("Female", "Male")}
 LISTS = {f"{r}_{g}s.txt": (r, g) for r in GROUPS["race"] for g in GROUPS["gender"]}

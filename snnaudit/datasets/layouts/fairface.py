@@ -14,6 +14,7 @@ from snnaudit.datasets.tables import TABLE_SUFFIXES, TEXT_SUFFIXES, parse_labels
 from snnaudit.errors import SnnauditError
 
 NAME = "fairface"
+ALIASES = (NAME,)
 ORIGIN = "FairFace (Kärkkäinen and Joo, WACV 2021), labelled by its annotators. CC BY 4.0."
 AGE_BANDS = ("0-2", "3-9", "10-19", "20-29", "30-39", "40-49", "50-59", "60-69", "more than 70")
 GROUPS = {

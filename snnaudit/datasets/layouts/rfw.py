@@ -8,6 +8,10 @@ from snnaudit.datasets.catalog import Catalog
 from snnaudit.datasets.stores import Renamed, Tree
 
 NAME = "rfw"
+ALIASES = ("rfw", "racialfaces")
+HOW_TO_GET = (
+    "RFW is given out on request. Apply for test.tar.gz at http://www.whdeng.cn/RFW/testing.html"
+)
 ORIGIN = "Racial Faces in the Wild (Wang et al., ICCV 2019). On request; no redistribution."
 RACES = ("African", "Asian", "Caucasian", "Indian")
 _IMAGE = re.compile(rf"(?:^|/)(({'|'.join(RACES)})/([^/]+)/\3_\d+\.\w+)$")

@@ -10,6 +10,11 @@ from snnaudit.datasets.layouts.fairface import AGE_BANDS
 from snnaudit.datasets.stores import Renamed, Tree
 
 NAME = "utkface"
+ALIASES = ("utk",)
+HOW_TO_GET = (
+    "UTKFace is for non-commercial research only. Get UTKFace.tar.gz from "
+    "https://susanqq.github.io/UTKFace/"
+)
 ORIGIN = (
     "UTKFace (Zhang, Song and Qi, CVPR 2017); labels estimated by an algorithm and checked by a "
     "person. For non-commercial research; no redistribution."
