@@ -1,36 +1,52 @@
 import base64
 import io
+import re
 from collections import Counter
 
 import numpy as np
+import pytest
 from PIL import Image
 
-from snnaudit.report.gallery import MOST_OF_A_KIND, pick_gallery
+from snnaudit.report import write_reports
+from snnaudit.report.gallery import MOST_OF_A_KIND, GalleryImage, pick_gallery, read_gallery
 from tests.fairness import synthetic
 from tests.report.examples import audit, gallery_of
 
 
 def numbered(dataset, image, condition):
-    """A picture that tells which image it is, and whether it was altered."""
-    number = int(image.removeprefix("val/").removesuffix(".jpg"))
-    return np.full((8, 8, 3), (*divmod(number, 256), condition != "original"), np.uint8)
+    """A bar code that tells which image it is, and whether it was altered."""
+    number = 2 * int(image.removeprefix("val/").removesuffix(".jpg")) + (condition != "original")
+    bars = np.array([255 * (number >> bit & 1) for bit in range(16)], np.uint8)
+    return np.tile(bars.repeat(4)[:, None], (8, 1, 3))
 
 
-def names(gallery):
-    return [f"val/{np.dot(image.pixels[0, 0, :2], [256, 1])}.jpg" for image in gallery]
+def decoded(source):
+    return Image.open(io.BytesIO(base64.b64decode(source.partition(",")[2])))
+
+
+def scanned(source):
+    bars = np.asarray(decoded(source))[4, 2::4, 0] > 127
+    number, altered = divmod(int(bars @ 2 ** np.arange(16)), 2)
+    return f"val/{number}.jpg", bool(altered)
 
 
 def test_each_face_is_captioned_with_its_own_row():
     found = audit("fail")
     rows = found.predictions.set_index(["image", "condition", "hardware"]).sort_index()
-    gallery = pick_gallery(found.result, found.predictions, numbered)
-    for name, image in zip(names(gallery), gallery, strict=True):
-        row = rows.loc[name, image.condition, image.hardware]
-        assert (image.group, image.label, image.prediction) == (row.race, row.label, row.prediction)
-        assert image.original_prediction == rows.loc[name, "original", "float"].prediction
-        assert image.flipped or image.prediction != image.label
-        altered = image.condition != "original"
-        assert image.pixels[0, 0, 2] == altered == (image.original_pixels is not None)
+    for image in pick_gallery(found.result, found.predictions, numbered):
+        caption = re.fullmatch(r"faces(?: under (\S+))? \((\w+)\); labelled (\w+)", image.note)
+        condition, hardware, label = caption.groups("original")
+        name = scanned(image.sources[0])[0]
+        row, plain = rows.loc[name, condition, hardware], rows.loc[name, "original", "float"]
+        assert (image.group, label) == (row.race, row.label)
+        if image.flipped:
+            assert image.answer == f"{plain.prediction} → {row.prediction}"
+            assert plain.prediction != row.prediction
+        else:
+            assert image.answer == f"taken for {row.prediction}"
+            assert row.prediction != label
+        altered = [(name, True)] * (condition != "original")
+        assert list(map(scanned, image.sources)) == [(name, False), *altered]
 
 
 def test_the_choice_is_bounded_and_even_across_groups():
@@ -41,15 +57,15 @@ def test_the_choice_is_bounded_and_even_across_groups():
 def test_the_choice_does_not_depend_on_the_order_of_rows():
     found = audit("fail")
     first, second = (
-        names(pick_gallery(found.result, table, numbered))
+        pick_gallery(found.result, table, numbered)
         for table in (found.predictions, found.predictions[::-1])
     )
     assert first == second
 
 
 def test_a_set_without_labels_has_only_flipped_faces():
-    wild = [image for image in gallery_of(audit("four_sets")) if image.dataset == "wild"]
-    assert {(image.flipped, image.label) for image in wild} == {(True, None)}
+    wild = [image for image in gallery_of(audit("four_sets")) if image.note.startswith("wild")]
+    assert {(image.flipped, "labelled" in image.note) for image in wild} == {(True, False)}
 
 
 def test_a_perfect_model_has_no_gallery():
@@ -57,5 +73,39 @@ def test_a_perfect_model_has_no_gallery():
 
 
 def test_a_face_is_embedded_as_a_thumbnail():
-    source = gallery_of(audit("pass"))[0].sources[0]
-    assert Image.open(io.BytesIO(base64.b64decode(source.partition(",")[2]))).size == (80, 80)
+    assert decoded(gallery_of(audit("pass"))[0].sources[0]).size == (80, 80)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    found = audit("hostile")
+    write_reports(found.result, found.predictions, tmp_path / "a", gallery=gallery_of(found))
+    return tmp_path / "a"
+
+
+def test_report_keeps_the_gallery_in_its_folder_and_copies_it_nowhere(cli, folder, tmp_path):
+    page = (folder / "report.html").read_bytes()
+    assert b"data:image/jpeg" in page
+    assert cli("report", folder).code == 1
+    assert (folder / "report.html").read_bytes() == page
+    assert cli("report", folder, "--out", tmp_path / "b").code == 1
+    assert b"data:image/jpeg" not in (tmp_path / "b" / "report.html").read_bytes()
+
+
+def test_no_gallery_is_read_from_another_audits_page_or_from_none(folder):
+    assert read_gallery(folder, audit("fail").result) == []
+    assert read_gallery(folder.parent, audit("hostile").result) == []
+
+
+def test_a_version_1_page_gives_its_faces(tmp_path):
+    result = audit("fail").result
+    (tmp_path / "report.html").write_text(
+        '<h3>Flipped by a condition or a chip</h3>\n<ul class="faces">\n'
+        '<li><img src="data:image/jpeg;base64,/9j/+A==" alt="The face"><b>A &amp; B</b>\n'
+        "Male → Female\n<small>faces (loihi2); labelled Male</small></li>\n"
+        + result.provenance.predictions_sha256,
+        encoding="utf-8",
+    )
+    source, note = "data:image/jpeg;base64,/9j/+A==", "faces (loihi2); labelled Male"
+    face = GalleryImage(True, (source,), "A & B", "Male → Female", note)
+    assert read_gallery(tmp_path, result) == [face]

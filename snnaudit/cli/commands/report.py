@@ -21,6 +21,7 @@ def command(
     from snnaudit.fairness import load_audit, load_policy, rejudge
     from snnaudit.report import clear_reports, write_reports
     from snnaudit.report.folder import same_place
+    from snnaudit.report.gallery import read_gallery
 
     out, baselines = out or folder, []
     try:
@@ -32,6 +33,7 @@ def command(
             clear_reports(out, inputs=baselines)
     typed = shlex.join(["snnaudit", "report", str(folder), "--policy", str(policy)])
     result = rejudge(audit, load_policy(policy) if policy else None, command=typed)
-    write_reports(result, audit.predictions, out)
+    gallery = read_gallery(folder, audit.result) if same_place(out, folder) else None
+    write_reports(result, audit.predictions, out, gallery=gallery)
     print_report(result, out)
     raise typer.Exit(result.exit_code)
