@@ -13,7 +13,7 @@ from snnaudit.zoo import kernels
 
 
 @dataclass(frozen=True)
-class Firing:
+class FusedLayer:
     """A layer with a hard reset to zero, or a stateless quantiser."""
 
     dynamics: Dynamics
@@ -47,7 +47,7 @@ class _Fire(torch.autograd.Function):
         weight: Tensor | None,
         bias: Tensor | None,
         norm: nn.BatchNorm2d | None,
-        layer: Firing,
+        layer: FusedLayer,
         repeats: int,
     ) -> Tensor:
         x = x.movedim(1, -1).contiguous()

@@ -84,17 +84,18 @@ class Model(nn.Module):
             if unit.neuron is not None:
                 unit.norm.bias.fill_(LIVELY_BIAS)
 
-    def _draw(self, kind: type[nn.Conv2d | nn.Linear], std: float | None = None) -> None:
-        """Draw normal weights with zero biases; with no `std`, Kaiming's by fan-out."""
-        for layer in self.modules():
-            if not isinstance(layer, kind):
-                continue
-            if std is None:
-                nn.init.kaiming_normal_(layer.weight, mode="fan_out", nonlinearity="relu")
-            else:
-                nn.init.normal_(layer.weight, std=std)
-                if layer.bias is not None:
-                    nn.init.zeros_(layer.bias)
+
+def draw(part: nn.Module, kind: type[nn.Conv2d | nn.Linear], std: float | None = None) -> None:
+    """Give layers of a kind normal weights and zero biases; with no `std`, Kaiming's by fan-out."""
+    for layer in part.modules():
+        if not isinstance(layer, kind):
+            continue
+        if std is None:
+            nn.init.kaiming_normal_(layer.weight, mode="fan_out", nonlinearity="relu")
+        else:
+            nn.init.normal_(layer.weight, std=std)
+            if layer.bias is not None:
+                nn.init.zeros_(layer.bias)
 
 
 def require_multiple(name: str, value: int, factor: int, of: str) -> None:

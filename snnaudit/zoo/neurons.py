@@ -31,12 +31,11 @@ class Spiking(NeuronLayer):
 
     def fused(self, x: Tensor, norm: nn.BatchNorm2d | None = None, repeats: int = 1) -> Tensor:
         """`stepwise` of the normalised and repeated input, in a few passes over memory."""
-        from snnaudit.zoo.fused import Firing  # numba is slow to import, and audits need none
+        from snnaudit.zoo.fused import FusedLayer  # numba is slow to import
 
         assert self.kernel is not None
-        return Firing(self.dynamics(), self.steps, self.kernel, self.detaches_reset)(
-            x, norm, repeats
-        )
+        layer = FusedLayer(self.dynamics(), self.steps, self.kernel, self.detaches_reset)
+        return layer(x, norm, repeats)
 
     def stepwise(self, x: Tensor) -> Tensor:
         """The training form in plain torch, for any device and precision."""

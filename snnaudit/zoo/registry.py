@@ -9,9 +9,10 @@ from torch import Tensor
 from snnaudit.errors import SnnauditError
 from snnaudit.files import validate
 from snnaudit.schema.card import Card
-from snnaudit.zoo.metaformer import SDTV2, SDTV3
 from snnaudit.zoo.model import Model, Task
 from snnaudit.zoo.resnets import ResNet19, SEWResNet, SpikingResNet
+from snnaudit.zoo.sdt_v2 import SDTV2
+from snnaudit.zoo.sdt_v3 import SDTV3
 from snnaudit.zoo.spike_driven import SpikeDrivenTransformer, STAtten
 from snnaudit.zoo.spikformer import QKFormer, Spikformer
 from snnaudit.zoo.vgg import VGGSNN

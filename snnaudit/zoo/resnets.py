@@ -7,7 +7,7 @@ from typing import Literal
 from torch import Tensor, nn
 
 from snnaudit.zoo.blocks import Unit, chain, global_average, max_pool
-from snnaudit.zoo.model import Count, Model, Settings, Task, Width
+from snnaudit.zoo.model import Count, Model, Settings, Task, Width, draw
 from snnaudit.zoo.neurons import IF, LIF, TLIF, Spiking
 
 Connection = Literal["ADD", "AND", "IAND"]
@@ -94,7 +94,7 @@ class SpikingResNet(Model):
         self.fc = nn.Linear(width, task.classes)
 
     def _start_officially(self) -> None:
-        self._draw(nn.Conv2d)
+        draw(self, nn.Conv2d)
         for block in self.modules():
             if isinstance(block, Block) and block.connect is None:
                 nn.init.zeros_(block.branch[-1].get_parameter("norm.weight"))

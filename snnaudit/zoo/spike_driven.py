@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from snnaudit.errors import SnnauditError
 from snnaudit.zoo.attention import Attention, ChannelGate, Mixer, SpaceTime
 from snnaudit.zoo.blocks import Unit, chain, global_average, max_pool, membrane_mlp, residual
-from snnaudit.zoo.model import Count, Model, Task
+from snnaudit.zoo.model import Count, Model, Task, draw
 from snnaudit.zoo.neurons import LIF, PLIF, Spiking
 from snnaudit.zoo.spikformer import TransformerSettings
 
@@ -49,7 +49,7 @@ class SpikeDrivenTransformer(Model):
         self.head = nn.Linear(width, task.classes)
 
     def _start_officially(self) -> None:
-        self._draw(nn.Conv2d, 0.02)
+        draw(self, nn.Conv2d, 0.02)
 
     def scores(self, images: Tensor) -> Tensor:
         return self.head(self.head_neuron(global_average(self.features(images))))

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from snnaudit.zoo.attention import Attention, DotProduct, TokenGate
 from snnaudit.zoo.blocks import Unit, chain, global_average, max_pool, residual
-from snnaudit.zoo.model import Count, Model, Ratio, Settings, Task, Width, require_multiple
+from snnaudit.zoo.model import Count, Model, Ratio, Settings, Task, Width, draw, require_multiple
 from snnaudit.zoo.neurons import LIF
 
 
@@ -56,7 +56,7 @@ class _SpikeShortcuts(Model):
         self.head = nn.Linear(settings.width, task.classes)
 
     def _start_officially(self) -> None:
-        self._draw(nn.Linear, 0.02)
+        draw(self, nn.Linear, 0.02)
 
     def scores(self, images: Tensor) -> Tensor:
         return self.head(global_average(self.features(images)))
@@ -100,6 +100,11 @@ class Spikformer(_SpikeShortcuts):
         )
         blocks = (self._block(width, bias=cifar) for _ in range(settings.depth))
         self.features = chain(patch_embed=embedding, block=nn.Sequential(*blocks))
+
+    def _start_officially(self) -> None:
+        super()._start_officially()
+        if self.settings.variant == "cifar":  # its blocks' 1×1 convolutions are linear layers there
+            draw(self.get_submodule("features.block"), nn.Conv2d, 0.02)
 
 
 class _Embedding(nn.Module):

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from snnaudit.errors import SnnauditError
 from snnaudit.zoo.blocks import Unit
-from snnaudit.zoo.model import Model, Settings, Task, Width
+from snnaudit.zoo.model import Model, Settings, Task, Width, draw
 from snnaudit.zoo.neurons import TLIF
 
 
@@ -46,7 +46,7 @@ class VGGSNN(Model):
         self.classifier = nn.Linear(features, task.classes)
 
     def _start_officially(self) -> None:
-        self._draw(nn.Conv2d)
+        draw(self, nn.Conv2d)
 
     def scores(self, images: Tensor) -> Tensor:
         return self.classifier(self.features(images).flatten(1))

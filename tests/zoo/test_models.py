@@ -4,7 +4,7 @@ import torch
 from snnaudit import zoo
 from snnaudit.training import BASELINES
 from snnaudit.zoo.blocks import Unit
-from snnaudit.zoo.metaformer import _Bordered
+from snnaudit.zoo.sdt_v2 import _Bordered
 
 
 def small(architecture, **changes):
@@ -39,6 +39,12 @@ def test_a_start_from_edges_is_blind_to_brightness(architecture):
     dark, bright = (first(torch.full((1, 3, 15, 15), level))[..., 3, 3] for level in (-1.0, 1.0))
     # Up to 147 float32 weights cancel; a filter that saw brightness would differ by about 1.
     torch.testing.assert_close(dark, bright, rtol=0, atol=1e-4)
+
+
+def test_spikformer_for_cifar_starts_its_blocks_as_the_linear_layers_that_they_are():
+    q = small("spikformer", variant="cifar", start="official").features.block[0].attn.q.conv
+    assert q.weight.std().item() == pytest.approx(0.02, rel=0.05)
+    assert not q.bias.any()
 
 
 def test_sdt_v2s_border_stays_out_of_the_batch_statistics():
