@@ -1,6 +1,7 @@
-"""Users' text, made safe to show."""
+"""Names and lists as they stand in a sentence, and users' text made safe to show."""
 
 import re
+from collections.abc import Iterable
 
 # Control characters other than the newline, marks that reorder text, and lone surrogates.
 _UNPRINTABLE = re.compile(
@@ -11,3 +12,22 @@ _UNPRINTABLE = re.compile(
 def printable(text: str) -> str:
     """Spell out the characters that a terminal would obey or that XML forbids."""
     return _UNPRINTABLE.sub(lambda found: ascii(found.group())[1:-1], text)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: Iterable[str], most: int = 5) -> str:
+    names = list(names)
+    if len(names) > most:
+        names[most - 1 :] = [f"{len(names) - most + 1} others"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def words(name: str | None) -> str:
+    return (name or "").replace("_", " ")
+
+
+def sentence_case(phrase: str) -> str:
+    return phrase[:1].upper() + phrase[1:]

@@ -9,10 +9,10 @@ import pandas as pd
 from snnaudit.errors import SnnauditError
 from snnaudit.fairness.images import Images, encode
 from snnaudit.fairness.outcomes import Answers
-from snnaudit.fairness.prose import counted, listed
 from snnaudit.schema.data import DatasetInfo
 from snnaudit.schema.measures import RunKey
 from snnaudit.schema.result import Baseline, Result
+from snnaudit.text import counted, listed
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,13 @@ from snnaudit.fairness.images import Audited
 from snnaudit.fairness.intervals import figures
 from snnaudit.fairness.outcomes import Answers
 from snnaudit.fairness.policy import GAP_METRICS, Demand, same
-from snnaudit.fairness.prose import listed, sentence
+from snnaudit.fairness.prose import sentence
 from snnaudit.fairness.tally import ALPHA
 from snnaudit.schema.deployment import Deployment
 from snnaudit.schema.measures import Run, RunKey
 from snnaudit.schema.policy import Policy, Waiver
 from snnaudit.schema.result import Check, Verdict
+from snnaudit.text import listed
 
 INHERITABLE = (*GAP_METRICS, "parity_ratio", "uneven_effect")
 """Differences between groups may be carried over from a baseline; a broken model may not."""

@@ -11,10 +11,11 @@ from snnaudit.fairness.intervals import Bounds, Statistic
 from snnaudit.fairness.measure import accuracy_tally, chance, rate_tallies, recall_tally
 from snnaudit.fairness.outcomes import Answers
 from snnaudit.fairness.policy import Demand
-from snnaudit.fairness.prose import listed, roughly
+from snnaudit.fairness.prose import roughly
 from snnaudit.fairness.tally import Tally
 from snnaudit.schema.measures import RunKey
 from snnaudit.schema.result import Verdict
+from snnaudit.text import listed
 
 MIN_IMAGES = 30
 """The smallest group for which the intervals' coverage is known."""

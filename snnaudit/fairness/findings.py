@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from snnaudit.fairness import notices, observations
-from snnaudit.fairness.prose import counted, listed, told, words
+from snnaudit.fairness.prose import told
 from snnaudit.fairness.retraining import check_subject, retraining_steps
 from snnaudit.schema.measures import FLOAT, ORIGINAL, RunKey
 from snnaudit.schema.result import Check, Findings, Reason, Result, Verdict
+from snnaudit.text import counted, listed, words
 
 BLOCKING: tuple[Verdict, ...] = ("fail", "inconclusive")
 

@@ -43,7 +43,10 @@ def figures(bounds: Bounds | None) -> dict[str, float]:
 
 @cache
 def tukey(groups: int, alpha: float) -> float:
-    """The upper `alpha` point of the range of `groups` standard normals, over √2."""
+    """The upper `alpha` point of the range of `groups` standard normals, over √2.
+
+    scipy.stats has it too, but takes longer to import than an audit takes to judge.
+    """
     z, step = np.linspace(-9, 9, 361, retstep=True)
     density = groups * step * np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)
     low, high = 0.0, 16.0

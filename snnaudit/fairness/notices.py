@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 
 from snnaudit.fairness.curves import training_troubles
-from snnaudit.fairness.prose import counted, listed, told, under, words
+from snnaudit.fairness.prose import told, under
 from snnaudit.schema.measures import FLOAT, ORIGINAL, Run, RunKey
 from snnaudit.schema.result import Notice, Result
+from snnaudit.text import counted, listed, words
 
 LEGAL_NOTICE = (
     "This model infers race. Article 5(1)(g) of the EU AI Act (Regulation (EU) 2024/1689), in "

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-from snnaudit.fairness.prose import listed, points, span, under, words
+from snnaudit.fairness.prose import in_points, points, under
 from snnaudit.schema.measures import FLOAT, METRIC_NAMES, ORIGINAL, Estimate, Run
 from snnaudit.schema.policy import Tolerances
 from snnaudit.schema.result import Notice, Result
+from snnaudit.text import listed, words
 
 MOST_OF_A_KIND = 3
 NOTABLE_GAP = float(Tolerances().accuracy_gap)
@@ -31,7 +32,7 @@ def observe(result: Result) -> Iterator[Notice]:
 def _size(estimate: Estimate, sign: int = 1) -> str:
     assert estimate.value is not None and estimate.low is not None and estimate.high is not None
     low, high = sorted((sign * estimate.low, sign * estimate.high))
-    return f"{points(sign * estimate.value)} points ({span(low, high)})"
+    return in_points(sign * estimate.value, low, high)
 
 
 def _changes(run: Run) -> Iterator[Seen]:

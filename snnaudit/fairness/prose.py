@@ -1,29 +1,18 @@
-"""Figures and lists as they stand in a sentence."""
+"""Figures and runs as they stand in a sentence."""
 
 import math
-from collections.abc import Iterable
 
 from snnaudit.schema.measures import FLOAT, ORIGINAL, RunKey
 from snnaudit.schema.result import Check
+from snnaudit.text import sentence_case
 
 
 def points(difference: float) -> str:
     return f"{100 * difference:z.1f}"
 
 
-def span(low: float, high: float) -> str:
-    return f"{points(low)} to {points(high)}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def listed(names: Iterable[str], most: int = 5) -> str:
-    names = list(names)
-    if len(names) > most:
-        names[most - 1 :] = [f"{len(names) - most + 1} others"]
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+def in_points(value: float, low: float, high: float) -> str:
+    return f"{points(value)} points ({points(low)} to {points(high)})"
 
 
 def roughly(count: float) -> int:
@@ -44,9 +33,5 @@ def told(check: Check) -> str:
     return f"{under(check.run)}, {check.detail[0].lower()}{check.detail[1:]}"
 
 
-def words(name: str | None) -> str:
-    return (name or "").replace("_", " ")
-
-
 def sentence(text: str) -> str:
-    return text[:1].upper() + text[1:].rstrip(".") + "."
+    return sentence_case(text.rstrip(".")) + "."

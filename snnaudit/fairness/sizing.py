@@ -10,11 +10,12 @@ from snnaudit.fairness.evidence import MIN_IMAGES, are_small, least_factor
 from snnaudit.fairness.images import Images
 from snnaudit.fairness.outcomes import UNKNOWN
 from snnaudit.fairness.policy import GAP_METRICS, Demand, demands, same
-from snnaudit.fairness.prose import listed, roughly
+from snnaudit.fairness.prose import roughly
 from snnaudit.fairness.tally import Tally, Z
 from snnaudit.schema.data import DatasetInfo
 from snnaudit.schema.measures import FLOAT, ORIGINAL, RunKey
 from snnaudit.schema.policy import Policy
+from snnaudit.text import listed
 
 TYPICAL_ACCURACY = 0.85
 WITHIN_PERSON_CORRELATION = 0.3

@@ -6,8 +6,9 @@ from snnaudit.fairness.evidence import Evidence
 from snnaudit.fairness.images import Images
 from snnaudit.fairness.intervals import Bounds
 from snnaudit.fairness.policy import GAP_METRICS, Demand
-from snnaudit.fairness.prose import points, span, words
+from snnaudit.fairness.prose import in_points
 from snnaudit.schema.measures import METRIC_NAMES, RATE_NAMES
+from snnaudit.text import sentence_case, words
 
 
 def title(demand: Demand) -> str:
@@ -23,7 +24,7 @@ def title(demand: Demand) -> str:
         "fit": "model fits the chip",
         "on_chip": "synapses run on the chip",
     }.get(demand.kind, f"{METRIC_NAMES[metric]} gap {by}")
-    return text[0].upper() + text[1:]
+    return sentence_case(text)
 
 
 def finding(demand: Demand, images: Images, evidence: Evidence, bounds: Bounds) -> str:
@@ -34,7 +35,7 @@ def finding(demand: Demand, images: Images, evidence: Evidence, bounds: Bounds) 
     rate = RATE_NAMES[demand.metric]
     if demand.metric != "accuracy":
         rate = f"the {rate} for {images.classes[images.targets(demand.metric)[bounds.part]]}"
-    size = f"{points(bounds.value)} points ({span(bounds.low, bounds.high)})"
+    size = in_points(bounds.value, bounds.low, bounds.high)
     share = f"{bounds.value:.1%} ({bounds.low:.1%} to {bounds.high:.1%})"
     limit = f"{100 * evidence.tolerance:g}"
     first, second = _ends(demand, bounds)

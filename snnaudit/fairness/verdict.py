@@ -18,7 +18,6 @@ from snnaudit.fairness.measure import measure_coverage, measure_run
 from snnaudit.fairness.outcomes import UNKNOWN, Answers
 from snnaudit.fairness.policy import Demand, demands, validate_policy
 from snnaudit.fairness.predictions import digest, tidy
-from snnaudit.fairness.prose import listed
 from snnaudit.schema.activity import Activity
 from snnaudit.schema.data import DatasetInfo, SkippedDataset
 from snnaudit.schema.deployment import Deployment
@@ -26,6 +25,7 @@ from snnaudit.schema.measures import ORIGINAL, Run, RunKey
 from snnaudit.schema.model import ModelInfo
 from snnaudit.schema.policy import Policy
 from snnaudit.schema.result import Check, Findings, Provenance, Result, Verdict
+from snnaudit.text import listed
 
 
 def provenance(

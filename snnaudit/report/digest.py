@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from snnaudit.report.view import DatasetView, dataset_views
-from snnaudit.report.wording import limit, percent, tally, with_bounds, words, writer
+from snnaudit.report.wording import limit, percent, tally, with_bounds, writer
 from snnaudit.schema.measures import CLEANED, ORIGINAL, RATE_NAMES
 from snnaudit.schema.policy import CheckKind
 from snnaudit.schema.result import Check, Result
+from snnaudit.text import words
 
 MOST_GROUPS = 12
 FITS = {"pass": "fits", "fail": "does not fit"}
@@ -95,7 +96,7 @@ def _checks(view: DatasetView, *, brief: bool) -> Iterator[Placed]:
 
 def _place(check: Check) -> tuple[str, str]:
     names = {
-        "attribute": words(check.attribute or ""),
+        "attribute": words(check.attribute),
         "rate": RATE_NAMES[check.metric or "accuracy"],
     }
     heading, label = (part.format(**names) for part in PLACES[check.kind])

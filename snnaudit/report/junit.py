@@ -2,9 +2,8 @@
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from snnaudit.report.wording import words
 from snnaudit.schema.result import Check, Result
-from snnaudit.text import printable
+from snnaudit.text import printable, words
 
 
 def render_junit(result: Result) -> str:

@@ -14,7 +14,7 @@ from markupsafe import Markup
 
 from snnaudit.report import wording
 from snnaudit.schema.measures import METRIC_NAMES
-from snnaudit.text import printable
+from snnaudit.text import printable, sentence_case, words
 
 TEMPLATES = Path(__file__).parent / "templates"
 
@@ -52,5 +52,6 @@ def _environment() -> Environment:
         auto_reload=False,
     )
     environment.globals.update(SYMBOLS=wording.SYMBOLS, METRIC_NAMES=METRIC_NAMES)
-    environment.filters.update(inspect.getmembers(wording, inspect.isfunction), prose=_prose)
+    environment.filters.update(inspect.getmembers(wording, inspect.isfunction))
+    environment.filters.update(prose=_prose, sentence_case=sentence_case, words=words)
     return environment

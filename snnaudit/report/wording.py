@@ -4,9 +4,10 @@ import json
 from collections import Counter
 from collections.abc import Callable, Iterable
 
-from snnaudit import text
+from snnaudit.fairness import prose
 from snnaudit.schema.measures import ORIGINAL, Estimate, RunKey
 from snnaudit.schema.result import Check
+from snnaudit.text import printable, words
 
 UNDEFINED = "undefined"
 
@@ -34,7 +35,7 @@ def percent(rate: float | None) -> str:
 
 def points(difference: float | None) -> str:
     """A difference of two rates, in percentage points."""
-    return UNDEFINED if difference is None else f"{100 * difference:z.1f}".replace("-", "−")
+    return UNDEFINED if difference is None else prose.points(difference).replace("-", "−")
 
 
 def change(difference: float | None) -> str:
@@ -94,14 +95,6 @@ def literal(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
 
 
-def words(name: str) -> str:
-    return name.replace("_", " ")
-
-
-def sentence_case(phrase: str) -> str:
-    return phrase[:1].upper() + phrase[1:]
-
-
 def one_line(users_text: str) -> str:
     """Text that can neither steer a terminal nor start a line of its own."""
-    return text.printable(users_text).replace("\n", "\\n")
+    return printable(users_text).replace("\n", "\\n")

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
-from snnaudit.fairness.prose import listed
 from snnaudit.hardware import Profile
-from snnaudit.report.wording import change, percent, with_bounds, words
+from snnaudit.report.wording import change, percent, with_bounds
 from snnaudit.schema.deployment import Deployment
 from snnaudit.schema.measures import METRIC_NAMES, Estimate
 from snnaudit.schema.result import Check, Result
 from snnaudit.sweep.records import Curve, Setting
+from snnaudit.text import listed, words
 
 _VERBS = {"fail": "fails", "inconclusive": "is inconclusive"}
 

@@ -7,8 +7,9 @@ from markupsafe import Markup
 
 from snnaudit.report.plots import Axis, Cell, Point, Series, excess, heat_map, line_plot, shortfall
 from snnaudit.report.view import DatasetView
-from snnaudit.report.wording import bounds, change, percent, points, words
+from snnaudit.report.wording import bounds, change, percent, points
 from snnaudit.schema.measures import Effect, Run
+from snnaudit.text import words
 
 
 def heat_maps(view: DatasetView) -> Iterator[Markup]:

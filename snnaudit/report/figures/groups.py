@@ -8,18 +8,10 @@ from snnaudit.fairness.evidence import MIN_IMAGES
 from snnaudit.report.page import macro
 from snnaudit.report.plots import Axis, Cell, Interval, Scale, heat_map, interval_plot, shortfall
 from snnaudit.report.view import DatasetView
-from snnaudit.report.wording import (
-    bounds,
-    change,
-    percent,
-    ratio,
-    run_name,
-    sentence_case,
-    with_bounds,
-    words,
-)
+from snnaudit.report.wording import bounds, change, percent, ratio, run_name, with_bounds
 from snnaudit.schema.measures import METRIC_NAMES, RATE_NAMES, Group, Intersection, Metric, Run
 from snnaudit.schema.result import Check, Result
+from snnaudit.text import sentence_case, words
 
 MOST_ON_FIRST_SCREEN = 20
 PAIRED = {"uneven_effect": "condition", "chip_cost": "hardware", "regression": "baseline"}
