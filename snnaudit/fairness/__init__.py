@@ -5,9 +5,10 @@ from snnaudit.fairness.baseline import Audit
 from snnaudit.fairness.policy import load_policy, validate_policy
 from snnaudit.fairness.predictions import read_predictions, write_predictions
 from snnaudit.fairness.sizing import size_warning
+from snnaudit.fairness.stamp import provenance
 from snnaudit.fairness.stored import load_audit, rejudge
 from snnaudit.fairness.supplied import read_supplied_predictions
-from snnaudit.fairness.verdict import judge, provenance, verdict_of
+from snnaudit.fairness.verdict import judge, verdict_of
 
 __all__ = [
     "Audit",
