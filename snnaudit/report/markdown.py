@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from snnaudit.report.digest import Digest, Entry, digests, footnote
+from snnaudit.report.overview import Entry, Overview, footnote, overviews
 from snnaudit.report.wording import SYMBOLS, one_line
 from snnaudit.schema.result import Result
 
@@ -39,7 +39,7 @@ def _blocks(result: Result) -> Iterator[str]:
     yield from (f"> {_escape(warning.text)}" for warning in findings.warnings)
     yield _section("What to do next", findings.next_steps)
     yield "### Figures"
-    yield from map(_table, digests(result))
+    yield from map(_table, overviews(result))
     yield _escape(footnote(result))
     yield _section("Beyond the checks", [notice.text for notice in findings.observations])
 
@@ -49,15 +49,15 @@ def _section(title: str, sentences: Iterable[str]) -> str:
     return items and f"### {title}\n\n{items}"
 
 
-def _table(digest: Digest) -> str:
+def _table(overview: Overview) -> str:
     lines = [
-        [_escape(name) for name in (digest.title, *digest.hardware)],
-        ["---"] * (len(digest.hardware) + 1),
+        [_escape(name) for name in (overview.title, *overview.hardware)],
+        ["---"] * (len(overview.hardware) + 1),
     ]
-    for heading, rows in digest.sections.items():
-        lines.append([f"**{_escape(heading)}**", *("" for _ in digest.hardware)])
+    for heading, rows in overview.sections.items():
+        lines.append([f"**{_escape(heading)}**", *("" for _ in overview.hardware)])
         for label, row in rows.items():
-            lines.append([_escape(label), *(_entry(row.get(name)) for name in digest.hardware)])
+            lines.append([_escape(label), *(_entry(row.get(name)) for name in overview.hardware)])
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 

@@ -10,7 +10,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from snnaudit.report.digest import Digest, Entry, digests, footnote
+from snnaudit.report.overview import Entry, Overview, footnote, overviews
 from snnaudit.report.wording import SYMBOLS, one_line
 from snnaudit.schema.result import Result
 
@@ -41,10 +41,10 @@ def _blocks(result: Result) -> Iterator[RenderableType]:
     if findings.warnings:
         yield ""
         yield _hanging((Text("!", "bold yellow"), _text(note.text)) for note in findings.warnings)
-    for digest in digests(result):
-        for start in range(0, len(digest.hardware), HARDWARE_PER_TABLE):
+    for overview in overviews(result):
+        for start in range(0, len(overview.hardware), HARDWARE_PER_TABLE):
             yield ""
-            yield _table(digest, digest.hardware[start : start + HARDWARE_PER_TABLE])
+            yield _table(overview, overview.hardware[start : start + HARDWARE_PER_TABLE])
     yield ""
     yield _text(footnote(result), "dim")
     if findings.next_steps:
@@ -65,16 +65,16 @@ def _step(step: str) -> Text:
     return Text("\n".join(lines))
 
 
-def _table(digest: Digest, hardware: list[str]) -> Table:
+def _table(overview: Overview, hardware: list[str]) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=0)
-    table.add_column(_text(digest.title), overflow="fold")
+    table.add_column(_text(overview.title), overflow="fold")
     for name in hardware:
         # Figures keep their width, so that it is the labels that wrap.
-        cells = (row.get(name) for rows in digest.sections.values() for row in rows.values())
+        cells = (row.get(name) for rows in overview.sections.values() for row in rows.values())
         header = _text(f"  {name}")
         widest = max(text.cell_len for text in (header, *map(_entry, cells)))
         table.add_column(header, overflow="fold", width=min(widest, WIDEST_COLUMN))
-    for heading, rows in digest.sections.items():
+    for heading, rows in overview.sections.items():
         shown = {label: row for label, row in rows.items() if row.keys() & hardware}
         if shown:
             table.add_row(_text(heading, "bold"))

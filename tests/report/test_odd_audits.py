@@ -109,7 +109,7 @@ def test_a_chip_alone_leads_with_its_unaltered_images():
     assert dataset_views(synthetic.judged(table))[0].first.condition == "original"
 
 
-def test_no_two_checks_share_a_cell_of_the_digest():
+def test_no_two_checks_share_a_cell_of_the_overview():
     result = every_limit().result
     summary = printed(result).partition("───")[2].partition("Differences")[0]
     applicable = [check for check in result.checks if check.outcome != "not_applicable"]

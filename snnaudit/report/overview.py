@@ -40,7 +40,7 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Digest:
+class Overview:
     title: str
     hardware: list[str]
     sections: dict[str, dict[str, dict[str, Entry]]]
@@ -50,9 +50,9 @@ class Digest:
 Placed = tuple[str, str, Entry]
 
 
-def digests(result: Result) -> list[Digest]:
+def overviews(result: Result) -> list[Overview]:
     views = dataset_views(result)
-    return [_digest(view, brief=len(views) > 1) for view in views]
+    return [_overview(view, brief=len(views) > 1) for view in views]
 
 
 def footnote(result: Result) -> str:
@@ -64,14 +64,14 @@ def footnote(result: Result) -> str:
     )
 
 
-def _digest(view: DatasetView, *, brief: bool) -> Digest:
+def _overview(view: DatasetView, *, brief: bool) -> Overview:
     placed = [*_accuracy(view, by_group=not brief), *_checks(view, brief=brief)]
     if not brief or not view.labelled:
         placed += [*_ungated_gaps(view), *_flips(view)]
     sections: dict[str, dict[str, dict[str, Entry]]] = defaultdict(lambda: defaultdict(dict))
     for heading, label, entry in placed:
         sections[heading][label][entry.hardware] = entry
-    return Digest(view.name, view.hardware, sections)
+    return Overview(view.name, view.hardware, sections)
 
 
 def _accuracy(view: DatasetView, *, by_group: bool) -> Iterator[Placed]:
