@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from snnaudit.fairness import notices
+from snnaudit.fairness.evidence import is_beyond
 from snnaudit.fairness.retraining import check_subject, retraining_steps
+from snnaudit.schema.data import DatasetInfo
 from snnaudit.schema.measures import FLOAT
 from snnaudit.schema.result import Check, Result
-from snnaudit.text import counted, words
+from snnaudit.text import counted, listed, words
 
 
 def next_steps(result: Result, blocking: Sequence[Check]) -> Iterator[str]:
@@ -25,14 +27,9 @@ def next_steps(result: Result, blocking: Sequence[Check]) -> Iterator[str]:
         if check.obstacles:
             yield _unblocking(check)
     for info in result.datasets:
-        more = [c.more_images for c in unsettled if c.run.dataset == info.name and c.more_images]
-        if more and not failed:
-            sampled = " Leave out --limit to use the whole set." if info.sampled_from else ""
-            yield (
-                f"Audit more images like those of {info.name}: about {max(more):,} more would "
-                f"settle {counted(len(more), 'check')} at these rates, and fewer if the gaps "
-                f"are noise.{sampled}"
-            )
+        within_reach = [c for c in unsettled if c.run.dataset == info.name and c.more_images]
+        if within_reach and not failed:
+            yield _more_images(info, within_reach)
     if not failed and any(not c.obstacles and not c.more_images for c in unsettled):
         yield "A figure lies too near its limit for more images to help. Improve the model."
     if not blocking:
@@ -42,6 +39,22 @@ def next_steps(result: Result, blocking: Sequence[Check]) -> Iterator[str]:
             yield "Audit the model on real faces like those it will meet, with --data."
         else:
             yield "Keep this folder, and give it as --baseline when you audit the next release."
+
+
+def _more_images(info: DatasetInfo, checks: Sequence[Check]) -> str:
+    more = max(check.more_images or 0 for check in checks)
+    failing = sum(
+        is_beyond(check.value or 0, check.tolerance or 0, at_most=check.must_be == "at_most")
+        for check in checks
+    )
+    ways = [(len(checks) - failing, "pass"), (failing, "fail")]
+    outcome = listed(f"{counted(count, 'check')} {way}" for count, way in ways if count)
+    hope = " Noise widens gaps, so a fair model may yet pass." if failing else ""
+    sampled = " Leave out --limit to use the whole set." if info.sampled_from else ""
+    return (
+        f"Audit more images like those of {info.name}: at these rates, about {more:,} more would "
+        f"make {outcome}.{hope}{sampled}"
+    )
 
 
 def _remedy(result: Result, check: Check) -> tuple[str, str]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from snnaudit.fairness import telling
-from snnaudit.fairness.evidence import Evidence, gather
+from snnaudit.fairness.evidence import Evidence, gather, is_beyond
 from snnaudit.fairness.images import Audited
 from snnaudit.fairness.intervals import figures
 from snnaudit.fairness.outcomes import Answers
@@ -99,8 +99,10 @@ class Gate:
             if obstacles:
                 lead = "the check" if bounds else f"the check '{telling.title(demand)}'"
                 told.append(f"{lead} cannot pass, because {'; '.join(obstacles)}")
-            if more:
-                told.append(f"about {more:,} more images would settle it, if these rates hold")
+            if more and bounds:
+                fails = is_beyond(bounds.value, evidence.tolerance, at_most=evidence.at_most)
+                way = "fail" if fails else "pass"
+                told.append(f"about {more:,} more images would make it {way}, if these rates hold")
             elif not obstacles:
                 told.append("these images cannot settle it, nor would a hundred times as many")
         return {

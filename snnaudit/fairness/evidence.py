@@ -61,9 +61,10 @@ class Evidence:
         bounds = self.bounds(alpha)
         if bounds is None:
             return "inconclusive"
-        if bounds.low > self.tolerance if self.at_most else bounds.high < self.tolerance:
+        best, worst = (bounds.low, bounds.high) if self.at_most else (bounds.high, bounds.low)
+        if is_beyond(best, self.tolerance, at_most=self.at_most):
             return "fail"
-        clear = bounds.high <= self.tolerance if self.at_most else bounds.low >= self.tolerance
+        clear = worst <= self.tolerance if self.at_most else worst >= self.tolerance
         return "pass" if clear and not self._thin_groups() else "inconclusive"
 
     def obstacles(self, alpha: float) -> list[str]:
@@ -105,6 +106,10 @@ class Evidence:
             if len(rows) == 1 and self.statistic in (intervals.gap, intervals.ratio):
                 found.append("a gap needs two groups, and there is only one")
         return list(dict.fromkeys(found))
+
+
+def is_beyond(figure: float, tolerance: float, *, at_most: bool) -> bool:
+    return figure > tolerance if at_most else figure < tolerance
 
 
 def are_small(totals: np.ndarray) -> np.ndarray:

@@ -61,7 +61,8 @@ def _of_the_model(result: Result) -> Iterator[tuple[str, str]]:
             f"The file records an accuracy of {model.stored_accuracy:.1%}; here the model scores "
             f"{listed(ours)}. On the same images, a difference would mean a wrong card.",
         )
-    notes = [*model.notes, *(note for info in result.datasets for note in info.notes)]
+    notes = [f"{model.name}: {note}" for note in model.notes]
+    notes += [note for info in result.datasets for note in info.notes]
     yield from (("note", note) for note in dict.fromkeys(notes))
     if result.provenance.supplied:
         yield (
@@ -69,13 +70,19 @@ def _of_the_model(result: Result) -> Iterator[tuple[str, str]]:
             "These predictions were supplied by the user. snnaudit ran no model, and cannot tell "
             "whether the table leaves out any image or group.",
         )
-    run = max(result.runs, key=lambda run: run.tied / max(1, run.images))
-    if run.tied > NOTABLE_TIES * run.images:
+    run = max(result.runs, key=_tied_share)
+    if _tied_share(run) > NOTABLE_TIES:
+        own = [_tied_share(one) for one in plain if one.dataset == run.dataset and one is not run]
         yield (
             "ties",
             f"{under(run)}, the best two class scores were equal for {counted(run.tied, 'image')} "
-            f"({run.tied / run.images:.1%}), so the order of the classes decided them.",
+            f"({_tied_share(run):.1%}), so the order of the classes decided them."
+            + (f" Unaltered and in float, {own[0]:.1%} were tied." if own else ""),
         )
+
+
+def _tied_share(run: Run) -> float:
+    return run.tied / max(1, run.images)
 
 
 def _of_the_data(result: Result) -> Iterator[tuple[str, str]]:

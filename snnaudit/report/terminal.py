@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from snnaudit.report.overview import Entry, Overview, footnote, overviews
-from snnaudit.report.wording import SYMBOLS, one_line
+from snnaudit.report.wording import SYMBOLS, one_line, tally
 from snnaudit.schema.result import Result
 
 WIDTH = 80
@@ -36,8 +36,8 @@ def _blocks(result: Result) -> Iterator[RenderableType]:
     decisive = [reason for reason in findings.reasons if reason.outcome == result.verdict]
     shown = decisive[: MOST_REASONS[result.verdict]]
     yield _hanging((_symbol(reason.outcome), _text(reason.text)) for reason in shown)
-    if rest := len(findings.reasons) - len(shown):
-        yield Text(f"  And {rest} more, in the full report.", "dim")
+    if rest := [reason for reason in findings.reasons if reason not in shown]:
+        yield Text(f"  More in the full report: {tally(rest)}.", "dim")
     if findings.warnings:
         yield ""
         yield _hanging((Text("!", "bold yellow"), _text(note.text)) for note in findings.warnings)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 
 from snnaudit.fairness import prose
 from snnaudit.schema.measures import ORIGINAL, Estimate, RunKey
-from snnaudit.schema.result import Check
+from snnaudit.schema.result import Check, Reason
 from snnaudit.text import printable, words
 
 UNDEFINED = "undefined"
@@ -75,7 +75,7 @@ def limit(check: Check) -> str:
     return f"{sign}{100 * check.tolerance:g}" + "%" * (writer(check) is percent)
 
 
-def tally(checks: Iterable[Check], *, symbols: bool = False) -> str:
+def tally(checks: Iterable[Check | Reason], *, symbols: bool = False) -> str:
     """How many checks had each outcome. With `symbols`, it is also the key to a table."""
     counts: Counter[str] = Counter(check.outcome for check in checks)
     return ", ".join(

@@ -249,12 +249,18 @@ def test_the_fit_is_unknown_where_the_neurons_were_not_reached():
     assert check(found, "fit").outcome == "inconclusive"
 
 
-def test_more_images_is_what_it_would_take():
-    table = predict(samples(150), {None: 0.9, "Black": 0.86})
-    needed = 1 + check(judged(table), "accuracy_gap").more_images / 600
-    for times, outcome in [(int(0.9 * needed), "inconclusive"), (int(needed) + 1, "pass")]:
+@pytest.mark.parametrize(("accuracy", "way"), [(0.86, "pass"), (0.72, "fail")])
+def test_more_images_is_what_it_would_take(accuracy, way):
+    table = predict(samples(150), {None: 0.9, "Black": accuracy})
+    policy = {"tolerances": {"equal_opportunity_gap": "off", "false_positive_rate_gap": "off"}}
+    first = judged(table, policy)
+    more = check(first, "accuracy_gap").more_images
+    assert f"would make it {way}" in check(first, "accuracy_gap").detail
+    assert f"about {more:,} more would make 1 check {way}." in first.findings.next_steps[0]
+    needed = 1 + more / 600
+    for times, outcome in [(int(0.9 * needed), "inconclusive"), (int(needed) + 1, way)]:
         larger = pd.concat([table.assign(image=table["image"] + f"-{n}") for n in range(times)])
-        assert check(judged(larger), "accuracy_gap").outcome == outcome
+        assert check(judged(larger, policy), "accuracy_gap").outcome == outcome
 
 
 def test_the_order_of_rows_does_not_matter():
@@ -300,3 +306,12 @@ def test_warnings():
     assert found.keys() == {"swapped_classes", "ties", "synthetic", "note"}
     assert "40 images (5.0%)" in found["ties"]
     assert any("assume independent images" in text for text in result("pass").findings.limits)
+
+
+def test_ties_under_a_condition_are_set_beside_the_models_own():
+    images = samples(50)
+    plain = predict(images).assign(tied=images.index < 80)
+    grey = predict(images, condition="grayscale").assign(tied=images.index < 100)
+    text = warned(judged(pd.concat([plain, grey])))["ties"]
+    assert "under grayscale" in text and "(50.0%)" in text
+    assert text.endswith("Unaltered and in float, 40.0% were tied.")
