@@ -10,7 +10,7 @@ from snnaudit.datasets.cleaning import ABNORMAL_COLOUR, BLACK_AND_WHITE
 from snnaudit.datasets.survey import NO_GROUP, Survey
 from snnaudit.fairness import size_warning
 from snnaudit.schema.policy import Policy
-from snnaudit.text import printable
+from snnaudit.text import counted, printable
 
 MAX_RATE_COLUMNS = 4
 MAX_COUNT_COLUMNS = 5
@@ -30,7 +30,7 @@ def print_stats(survey: Survey, policy: Policy) -> None:
             _print_table(f"{first} × {second}", counts.iloc[:, start : start + MAX_COUNT_COLUMNS])
 
     sets, files, disputed = survey.duplicates()
-    detail = f"{files:,} in {sets:,} sets; sets whose labels disagree: {disputed:,}"
+    detail = f"{files:,} in {counted(sets, 'set')}, of which {disputed:,} with conflicting labels"
     _print(f"\nIdentical files: {detail if sets else 'none'}.")
     _print(_evidence(survey, policy))
 

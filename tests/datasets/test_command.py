@@ -83,7 +83,7 @@ def test_stats(cli, clinic):
     assert lines[0] == "clinic, all: 5 images, 1 missing"
     assert "site images share Female Male missing unlabelled" in lines
     assert {"=B 2 50.0% 0.0% 100.0% 1 1", "[red]A 2 50.0% 50.0% 50.0% 0 0", "=B 0 1"} <= {*lines}
-    assert "Identical files: 2 in 1 sets; sets whose labels disagree: 1." in lines
+    assert "Identical files: 2 in 1 set, of which 1 with conflicting labels." in lines
     assert "cannot pass as it is" in " ".join(lines)
     assert "Pass --target and --attribute" in cli("data", "stats", clinic).out
 

@@ -17,9 +17,10 @@ def command(
         Path | None, typer.Option(metavar="DIR", help="Also write the full report here.")
     ] = None,
 ) -> None:
-    """Test whether any group is worse off in NEW than in OLD, on the same images.
+    """Test whether any group is worse off in NEW than in OLD.
 
-    A gap that OLD has too does not block, so a pass does not show that NEW is fair.
+    Both must be audits of the same images. A gap that OLD has too does not block, so a pass does
+    not show that NEW is fair.
     """
     from snnaudit.cli.show import print_report
     from snnaudit.fairness import load_audit, load_policy, rejudge

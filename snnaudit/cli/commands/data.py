@@ -71,7 +71,10 @@ def stats(
     identity: Identity = None,
     policy: PolicyFile = None,
 ) -> None:
-    """Show coverage, label rates, duplicates and how many images a verdict needs."""
+    """Show whether a set is enough for a verdict.
+
+    Counts images by group, label rates and duplicates.
+    """
     from snnaudit.cli.console import TerminalProgress
     from snnaudit.cli.survey import print_stats
     from snnaudit.datasets.survey import survey
@@ -99,7 +102,10 @@ def clean(
     split: Split = None,
     attribute: Attributes = None,
 ) -> None:
-    """List the images that are neither black and white nor of abnormal colour."""
+    """List the images that the cleaning rule keeps.
+
+    It drops those in black and white, and those of abnormal colour.
+    """
     from snnaudit.cli.console import TerminalProgress
     from snnaudit.cli.survey import print_removals
     from snnaudit.datasets.survey import survey
@@ -114,12 +120,12 @@ def clean(
 
 @command.command()
 def fetch(
-    name: Annotated[str, typer.Argument(help="fairface, utkface, demogpairs or rfw.")],
+    name: Annotated[str, typer.Argument(help="A published set; see `snnaudit data list`.")],
     train: Annotated[
         bool, typer.Option("--train", help="Also the training part, for train and calibration.")
     ] = False,
 ) -> None:
-    """Download and register FairFace, or say where to apply for a licensed set."""
+    """Download FairFace, or say where to apply for another set."""
     from snnaudit.datasets.fetch import LICENSED, fetch_fairface
 
     name = name.casefold()

@@ -18,7 +18,7 @@ def command(
     ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead.")] = False,
 ) -> None:
-    """Show what a model file holds, and what is still needed to audit it."""
+    """Show what a model file holds, and what an audit still needs."""
     from snnaudit.checkpoints import inspect_model
     from snnaudit.cli.inspection import print_inspection
 

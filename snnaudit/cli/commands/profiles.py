@@ -34,7 +34,11 @@ def command(
         return
     rows: list[tuple[str, ...]]
     if name:
-        rows = [(key, line) for key, value in described[0].items() for line in _lines(value)]
+        rows = [
+            ("" if number else key, line)
+            for key, value in described[0].items()
+            for number, line in enumerate(_lines(value))
+        ]
     else:
         rows = [
             (p["name"], p["evidence"], f"{p['title']}. {p['evidence_detail']}") for p in described
