@@ -20,6 +20,9 @@ inputs:
   arguments:
     description: Further arguments for `snnaudit check`, one on each line, such as `--limit=2000`.
     default: ""
+  packages:
+    description: What the model's code imports, one on each line, such as `snntorch==1.0.0`.
+    default: ""
   out:
     description: The folder for the report.
     default: snnaudit-report
@@ -45,10 +48,15 @@ runs:
       shell: bash
       env:
         PYTHON: ${{ steps.python.outputs.python-path }}
+        PACKAGES: ${{ inputs.packages }}
       run: |
         if [ ! -x "$RUNNER_TEMP/snnaudit/bin/snnaudit" ]; then
           "$PYTHON" -m venv "$RUNNER_TEMP/snnaudit"
           "$RUNNER_TEMP/snnaudit/bin/pip" install --quiet "${GITHUB_ACTION_PATH}[nir,onnx]"
+        fi
+        if [ -n "$PACKAGES" ]; then
+          printf '%s\n' "$PACKAGES" > "$RUNNER_TEMP/snnaudit/packages.txt"
+          "$RUNNER_TEMP/snnaudit/bin/pip" install --quiet --requirement "$RUNNER_TEMP/snnaudit/packages.txt"
         fi
 
     - id: audit

@@ -84,6 +84,19 @@ def test_the_action_passes_its_inputs_on_as_text(tmp_path):
 
 
 @needs_bash
+def test_the_action_installs_the_models_packages_beside_snnaudit(tmp_path):
+    pip = tmp_path / "snnaudit" / "bin" / "pip"
+    pip.parent.mkdir(parents=True)
+    for program in (pip, pip.with_name("snnaudit")):
+        program.write_text('#!/bin/sh\ncat "$4"\n')
+        program.chmod(0o755)
+    script = next(step["run"] for step in STEPS if "PACKAGES" in step.get("env", ()))
+    variables = os.environ | {"RUNNER_TEMP": str(tmp_path), "PACKAGES": "snntorch>=1\n$(id)"}
+    asked = subprocess.check_output(["bash", "-ec", script], env=variables, text=True)
+    assert asked == "snntorch>=1\n$(id)\n"
+
+
+@needs_bash
 @pytest.mark.slow
 def test_the_action_fails_the_job_for_a_biased_model(tmp_path):
     table = synthetic.predict(synthetic.samples(500), {None: 0.95, "Black": 0.6})
