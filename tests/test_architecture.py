@@ -11,7 +11,18 @@ import snnaudit
 
 PACKAGE = Path(snnaudit.__file__).parent
 LAYERS = [
-    *("errors", "text", "progress", "files", "compiling", "schema", "network", "zoo"),
+    *(
+        "errors",
+        "limits",
+        "discovery",
+        "text",
+        "progress",
+        "processes",
+        "locks",
+        "files",
+        "compiling",
+    ),
+    *("schema", "network", "zoo"),
     *("checkpoints", "hardware", "datasets", "conditions", "engine", "fairness", "report"),
     *("auditor", "sweep", "training", "cli"),
 ]

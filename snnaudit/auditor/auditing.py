@@ -1,13 +1,16 @@
 """`snnaudit check`, for Python."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from snnaudit.auditor.options import Location, Options
+from snnaudit.processes import ALONE, Processes
 from snnaudit.progress import SILENT, Progress
-from snnaudit.report import clear_reports, write_reports
+from snnaudit.report import write_reports
+from snnaudit.report.folder import cleared
 
 if TYPE_CHECKING:
     from torch import nn
@@ -41,22 +44,29 @@ def audit(
     gallery: bool = False,
     out: Location | None = None,
     progress: Progress = SILENT,
+    processes: Processes = ALONE,
 ) -> "Result":
     """Audit a checkpoint, a live module, which is left as it was, or a table of `predictions`.
 
     The options are those of `snnaudit check`. Reports are written only if `out` names a folder.
     Bad input raises SnnauditError; a model that fails is a Result whose `verdict` is "fail".
+    The call runs in this process alone, even inside a distributed job, unless given `processes`.
     """
-    options = Options(**{name: value for name, value in locals().items() if name != "progress"})
+    given = dict(locals())
+    del given["progress"], given["processes"]
+    options = Options(**given)
     started = datetime.now(UTC)
+    folder = Path(out) if out is not None and processes.leads else None
+    inputs = [Path(path) for path in (predictions, baseline) if path]
     # Before anything slow is imported: a killed audit must not leave the last one's verdict.
-    if out is not None:
-        clear_reports(Path(out), inputs=[Path(path) for path in (predictions, baseline) if path])
-    options.refuse_contradictions()
+    with cleared(folder, inputs=inputs) if folder else nullcontext():
+        options.refuse_contradictions()
 
-    from snnaudit.auditor.judging import judged
+        from snnaudit.auditor.judging import judged
 
-    result, table, pictures = judged(options, started, progress)
-    if out is not None:
-        write_reports(result, table, Path(out), gallery=pictures)
+        found = judged(options, started, processes, progress)
+        result = processes.from_leader(found.result if found else None)
+        if found and folder:
+            write_reports(result, found.predictions, folder, gallery=found.gallery)
+            found.written()
     return result

@@ -48,23 +48,26 @@ def float_network(model: LoadedModel, dataset: Dataset) -> Graph:
     return graph
 
 
+def calibration_set(
+    spec: Input, profiles: Sequence[Profile], audited: Sequence[Dataset], source: Source | None
+) -> Tensor | None:
+    """Normalised images that are not among the audited ones, if a profile needs them."""
+    if any(profile.needs_calibration for profile in profiles):
+        other_images = calibration_images(audited, source)
+        if other_images and (batches := list(readable_images(other_images, spec, MAX_BATCH))):
+            return torch.cat(batches)
+    return None
+
+
 def chip_networks(
-    graph: Graph,
-    spec: Input,
-    profiles: Sequence[Profile],
-    audited: Sequence[Dataset],
-    calibration_data: Source | None,
+    graph: Graph, spec: Input, profiles: Sequence[Profile], calibration: Tensor | None
 ) -> dict[str, Lowered]:
     graph = graph.copy()
     graph.input.op = ops.images  # The float run makes the model's own truth tests, on these images.
-    calibration = None
-    if any(profile.needs_calibration for profile in profiles):
-        other_images = calibration_images(audited, calibration_data)
-        if other_images and (batches := list(readable_images(other_images, spec, MAX_BATCH))):
-            calibration = torch.cat(batches).split(graph.batch_size)
+    batches = None if calibration is None else calibration.split(graph.batch_size)
     return {
         profile.name: lower(
-            graph, profile, calibration=calibration, normalisation=(spec.mean, spec.std)
+            graph, profile, calibration=batches, normalisation=(spec.mean, spec.std)
         )
         for profile in profiles
     }

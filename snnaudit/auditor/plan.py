@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -13,6 +14,7 @@ from snnaudit.conditions import Condition, choose_conditions, parse_condition
 from snnaudit.datasets import Dataset, read_batches, select_for_audit
 from snnaudit.engine import choose_device
 from snnaudit.errors import SnnauditError
+from snnaudit.files import file_sha256
 from snnaudit.hardware import Profile, load_profile
 from snnaudit.progress import Progress
 from snnaudit.schema.data import SkippedDataset
@@ -29,6 +31,7 @@ class Plan:
     profiles: list[Profile]
     calibration_data: Location | None
     device: torch.device
+    source_sha256: str | None
 
     @property
     def hardware(self) -> list[str]:
@@ -51,7 +54,7 @@ def make_plan(
     options: Options, policy: Policy, baseline: fairness.Audit | None, progress: Progress
 ) -> Plan:
     conditions = choose_conditions(options.conditions)
-    profiles = _profiles(options.hardware)
+    profiles = chip_profiles(options.hardware)
     device = choose_device(options.device)
     assert options.model is not None
     model = load_model(
@@ -70,7 +73,8 @@ def make_plan(
         identity=options.identity,
         progress=progress,
     )
-    plan = Plan(model, datasets, skipped, conditions, profiles, options.calibration_data, device)
+    calibration, source = options.calibration_data, source_sha256(options.source)
+    plan = Plan(model, datasets, skipped, conditions, profiles, calibration, device, source)
 
     runs = [
         RunKey(dataset=dataset.info.name, condition=condition.name, hardware=hardware)
@@ -95,7 +99,14 @@ def make_plan(
     return plan
 
 
-def _profiles(hardware: Sequence[Location | Profile]) -> list[Profile]:
+def source_sha256(source: str | None) -> str | None:
+    """Of the file that --source names, unless it names a module."""
+    file = Path((source or "").rpartition(":")[0])
+    return file_sha256(file) if file.is_file() else None
+
+
+def chip_profiles(hardware: Sequence[Location | Profile]) -> list[Profile]:
+    """Each once, and without `float`."""
     profiles: dict[str, Profile] = {}
     for given in hardware:
         if isinstance(given, str) and given.strip().lower() == FLOAT:

@@ -1,8 +1,9 @@
 """Every run on one data set, from a single reading of its images."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor
@@ -33,9 +34,48 @@ class Evaluation:
     runs: dict[tuple[str, str], Values] = field(default_factory=dict)
     """By hardware and condition. `original` has the spiking activity too."""
 
+    @classmethod
+    def empty(cls, images: int) -> "Evaluation":
+        return cls(*np.full((3, images), None, dtype=object))
+
     @property
     def readable(self) -> np.ndarray:
         return are_readable(self.problems)
+
+    def put(self, span: "Span") -> None:
+        rows, part = span
+        self.hashes[rows], self.problems[rows] = part.hashes, part.problems
+        self.removed[rows] = part.removed
+        self.put_runs(rows, part.runs)
+
+    def put_runs(self, rows: np.ndarray, runs: Mapping[tuple[str, str], Values]) -> None:
+        for key, values in runs.items():
+            run = self.runs.setdefault(key, {})
+            for name, value in values.items():
+                if name not in run:
+                    run[name] = np.zeros((len(self.hashes), *value.shape[1:]), value.dtype)
+                run[name][rows] = value
+
+    def take(self, rows: np.ndarray) -> "Evaluation":
+        runs = {
+            key: {name: value[rows] for name, value in values.items()}
+            for key, values in self.runs.items()
+        }
+        return Evaluation(self.hashes[rows], self.problems[rows], self.removed[rows], runs)
+
+    def equals(self, other: "Evaluation") -> bool:
+        return self.runs.keys() == other.runs.keys() and all(
+            name in other.runs[key] and np.array_equal(value, other.runs[key][name], equal_nan=True)
+            for key, values in self.runs.items()
+            for name, value in values.items()
+        )
+
+
+class Span(NamedTuple):
+    """What was found for some rows of a data set."""
+
+    rows: np.ndarray
+    found: Evaluation
 
 
 def are_readable(problems: Iterable[str | None]) -> np.ndarray:
@@ -49,33 +89,23 @@ def task_size(machine: Machine) -> int:
 
 def evaluate(
     dataset: Dataset,
+    rows: np.ndarray,
+    *,
     machines: Mapping[str, Machine],
     conditions: Sequence[Condition],
     spec: Input,
-    advance: Callable[[int], None] = lambda images: None,
-) -> Evaluation:
+) -> Generator[Span, None, None]:
     """`conditions` are those that change pixels; a subset reuses the predictions of `original`."""
-    first = next(iter(machines.values()))
-    found = Evaluation(*np.full((3, len(dataset)), None, dtype=object))
+    widest = max(machines.values(), key=lambda machine: machine.batch_size)
     work = partial(_evaluate_batch, machines=machines, conditions=conditions, spec=spec)
-    batches = read_batches(dataset, spec, task_size(first))
-    for batch, runs in in_parallel(work, batches, first.device):
-        rows = batch.rows
-        found.hashes[rows], found.problems[rows] = batch.hashes, batch.problems
-        found.removed[rows] = batch.removed
-        for key, values in runs.items():
-            run = found.runs.setdefault(key, {})
-            for name, value in values.items():
-                if name not in run:
-                    run[name] = np.zeros((len(dataset), *value.shape[1:]), value.dtype)
-                run[name][rows[are_readable(batch.problems)]] = value
-        advance(len(rows))
-    return found
+    batches = read_batches(dataset.take(rows), spec, task_size(widest))
+    for places, found in in_parallel(work, batches, widest.device):
+        yield Span(rows[places], found)
 
 
 def _evaluate_batch(
     batch: ImageBatch, machines: Mapping[str, Machine], conditions: Sequence[Condition], spec: Input
-) -> tuple[ImageBatch, dict[tuple[str, str], Values]]:
+) -> Span:
     runs: dict[tuple[str, str], Values] = {}
     readable = are_readable(batch.problems)
     pixels, seeds = batch.pixels[readable], batch.seeds[readable]
@@ -93,7 +123,9 @@ def _evaluate_batch(
             if STEP_SCORES in values:
                 values[STEP_PREDICTIONS] = _decisions(values.pop(STEP_SCORES))[PREDICTION]
             runs[hardware, condition.name] = {name: value.numpy() for name, value in values.items()}
-    return batch, runs
+    found = Evaluation(*np.array([batch.hashes, batch.problems, batch.removed], dtype=object))
+    found.put_runs(np.flatnonzero(readable), runs)
+    return Span(batch.rows, found)
 
 
 def _decisions(scores: Tensor) -> dict[str, Tensor]:

@@ -2,13 +2,14 @@
 
 import re
 import tempfile
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from snnaudit.errors import SnnauditError
+from snnaudit.locks import locked, remove_scratch
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -53,6 +54,20 @@ REPORT_FILES: dict[str, Mark] = {
 }
 
 
+def holding(out: Path) -> AbstractContextManager[None]:
+    return locked(out, out / ".snnaudit-lock")
+
+
+@contextmanager
+def cleared(
+    out: Path, *, inputs: Iterable[Path] = (), marks: Mapping[str, Mark] = REPORT_FILES
+) -> Iterator[None]:
+    """Clear `out`, and keep other runs out of it until the block ends."""
+    with holding(out):
+        clear_reports(out, inputs=inputs, marks=marks)
+        yield
+
+
 def clear_reports(
     out: Path, *, inputs: Iterable[Path] = (), marks: Mapping[str, Mark] = REPORT_FILES
 ) -> None:
@@ -67,12 +82,15 @@ def clear_reports(
                 raise SnnauditError(
                     f"{path}: this audit reads it, and would replace it. Choose another --out."
                 )
-        for name, mark in marks.items():
-            if _is_ours(out / name, mark):
-                (out / name).unlink()
-        _refuse_other_files(out, marks)
-        nearest = next(folder for folder in (out, *out.absolute().parents) if folder.exists())
-        tempfile.TemporaryFile(dir=nearest).close()
+        with holding(out):
+            for name, mark in marks.items():
+                if _is_ours(out / name, mark):
+                    (out / name).unlink()
+            for name in marks:
+                remove_scratch(out / name)
+            _refuse_other_files(out, marks)
+            nearest = next(folder for folder in (out, *out.absolute().parents) if folder.exists())
+            tempfile.TemporaryFile(dir=nearest).close()
     except OSError as error:
         raise SnnauditError(
             f"{out}: cannot write a report there ({error.strerror}). Choose another --out."
@@ -110,20 +128,21 @@ def publish(
     """Write each file's text, or call its writer, then move them all into place, the first last."""
     from snnaudit.files import replacing
 
-    _refuse_other_files(out, marks)
-    new = [out / name for name in contents if not (out / name).exists()]
-    try:
-        with ExitStack() as staged:
-            for name, content in contents.items():
-                scratch = staged.enter_context(replacing(out / name))
-                if isinstance(content, str):
-                    scratch.write_bytes(content.encode())
-                else:
-                    content(scratch)
-    except BaseException:
-        for path in filter(Path.exists, new):
-            path.unlink()
-        raise
+    with holding(out):
+        _refuse_other_files(out, marks)
+        new = [out / name for name in contents if not (out / name).exists()]
+        try:
+            with ExitStack() as staged:
+                for name, content in contents.items():
+                    scratch = staged.enter_context(replacing(out / name))
+                    if isinstance(content, str):
+                        scratch.write_bytes(content.encode())
+                    else:
+                        content(scratch)
+        except BaseException:
+            for path in filter(Path.exists, new):
+                path.unlink()
+            raise
 
 
 def same_place(one: Path, other: Path) -> bool:

@@ -45,7 +45,7 @@ def _scope(deployment: Deployment) -> str:
         return f"{opening}, which could round the weights but not reach the neurons."
     rows = deployment.layers
     names = list(dict.fromkeys(row.layer for row in rows if row.place == "host"))
-    named = listed([*names[:3], *[f"{len(names) - 3} more"] * (len(names) > 3)])
+    named = listed(names, 4)
     on_host = f" The host computes {named}, in float." if names else ""
     share = percent(deployment.chip_share)
     return f"{opening}, which runs {share} of the synaptic operations.{on_host}"
@@ -97,7 +97,7 @@ def _why_not(result: Result, setting: Setting) -> str:
     own = _own_checks(result, setting)
     blocking = [check for check in own if check.outcome == setting.verdict]
     blocking = blocking or [check for check in own if check.outcome == "inconclusive"]
-    detail = f": {blocking[0].title}. {blocking[0].detail}" if blocking else "."
+    detail = f" on “{blocking[0].title}”. {blocking[0].detail}" if blocking else "."
     return _VERBS[setting.verdict or "fail"] + detail
 
 

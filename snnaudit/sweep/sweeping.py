@@ -1,21 +1,24 @@
 """`snnaudit sweep`, for Python: one audit of many variants of a profile."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from datetime import UTC, datetime
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from snnaudit.auditor import audit
-from snnaudit.auditor.options import Location
+from snnaudit.auditor.judging import judged
+from snnaudit.auditor.options import Location, Options
 from snnaudit.fairness import load_policy, verdict_of
 from snnaudit.hardware import Profile, load_profile
+from snnaudit.processes import ALONE, Processes
 from snnaudit.progress import SILENT, Progress
-from snnaudit.report.folder import clear_reports, publish
+from snnaudit.report.folder import cleared, publish
 from snnaudit.schema.measures import FLOAT, ORIGINAL
 from snnaudit.schema.policy import Policy
 from snnaudit.schema.result import Result
 from snnaudit.sweep import findings, pages, variants
-from snnaudit.sweep.records import Curve, Setting, Sweep
+from snnaudit.sweep.records import Curve, Setting, Sweep, Value
 
 
 def sweep(
@@ -27,45 +30,62 @@ def sweep(
     policy: Location | Policy | None = None,
     out: Location | None = None,
     progress: Progress = SILENT,
+    processes: Processes = ALONE,
     **options: Any,
 ) -> Sweep:
     """`vary` holds texts such as "weight_bits=8,4". The other options are those of `audit`."""
-    if out is not None:
-        clear_reports(Path(out), marks=pages.FILES)
-    profile = load_profile(hardware)
-    axes = variants.parse_axes(vary or (), lambda: _timesteps(model, options))
-    along = {
-        limit: [variants.at(profile, limit, value) for value in values]
-        for limit, values in axes.items()
-    }
-    parts = variants.one_at_a_time(profile)
-    varied = [variant for row in along.values() for variant in row]
-    others = [*varied, *parts.values()]
-    if not isinstance(policy, Policy):
-        policy = load_policy(None if policy is None else Path(policy))
-    result = audit(
-        model,
-        hardware=[profile, *others],
-        conditions=conditions or [ORIGINAL],
-        policy=variants.extended(policy, profile, varied),
-        progress=progress,
-        **options,
-    )
+    started = datetime.now(UTC)
+    folder = Path(out) if out is not None and processes.leads else None
+    with cleared(folder, marks=pages.FILES) if folder else nullcontext():
+        profile = load_profile(hardware)
+        axes = variants.parse_axes(vary or (), lambda: _timesteps(model, options))
+        along = {
+            limit: {value: variants.at(profile, limit, value) for value in values}
+            for limit, values in axes.items()
+        }
+        parts = variants.one_at_a_time(profile)
+        varied = [variant for row in along.values() for variant in row.values()]
+        if not isinstance(policy, Policy):
+            policy = load_policy(None if policy is None else Path(policy))
+        asked = Options(
+            model=model,
+            hardware=[profile, *varied, *parts.values()],
+            conditions=conditions or [ORIGINAL],
+            policy=variants.extended(policy, profile, varied),
+            out=folder,
+            **options,
+        )
+        asked.refuse_contradictions()
+        found = judged(asked, started, processes, progress)
+        outcome = processes.from_leader(
+            _outcome(found.result, profile, along, parts) if found else None
+        )
+        if found and folder:
+            publish(folder, pages.contents(outcome), pages.FILES)
+            found.written()
+    return outcome
 
+
+def _outcome(
+    result: Result,
+    profile: Profile,
+    along: Mapping[str, Mapping[Value, Profile]],
+    parts: Mapping[str, Profile],
+) -> Sweep:
+    others = [*(variant for row in along.values() for variant in row.values()), *parts.values()]
     curves = []
-    for limit, values in axes.items():
-        settings = [
-            _setting(result, v.name, str(n)) for v, n in zip(along[limit], values, strict=True)
-        ]
+    for limit, row in along.items():
+        values = tuple(row)
+        settings = [_setting(result, variant.name, str(value)) for value, variant in row.items()]
         passing = len(list(takewhile(lambda setting: setting.verdict == "pass", settings)))
         cheapest = values[passing - 1] if passing else None
         curves.append(
-            Curve(limit=limit, values=tuple(values), settings=tuple(settings), cheapest=cheapest)
+            Curve(limit=limit, values=values, settings=tuple(settings), cheapest=cheapest)
         )
     alone = [_setting(result, part.name, name, judged=False) for name, part in parts.items()]
     gated = [(found.dataset, found.attribute) for found in result.coverage if found.gated]
     unlimited = _setting(result, FLOAT, FLOAT)
-    outcome = Sweep(
+    return Sweep(
         hardware=profile.name,
         conclusions=tuple(findings.conclusions(result, profile, unlimited, curves, gated)),
         attribution=tuple(findings.attribution(alone, gated)),
@@ -84,9 +104,6 @@ def sweep(
         model=result.model,
         provenance=result.provenance,
     )
-    if out is not None:
-        publish(Path(out), pages.contents(outcome), pages.FILES)
-    return outcome
 
 
 def _setting(result: Result, hardware: str, name: str, judged: bool = True) -> Setting:

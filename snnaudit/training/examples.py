@@ -1,8 +1,10 @@
 """The images that a run learns from: chosen, biased if asked, and decoded once."""
 
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import BinaryIO
 
 import numpy as np
 import pandas as pd
@@ -96,7 +98,7 @@ def set_aside(dataset: Dataset) -> tuple[Dataset, Dataset]:
 
 
 def decode(
-    dataset: Dataset, card: Card, conditions: Sequence[Condition], progress: Progress
+    dataset: Dataset, use: str, card: Card, conditions: Sequence[Condition], progress: Progress
 ) -> Examples:
     """Read the images, each under one of the conditions. `cleaned` leaves images out instead."""
     rows: list[int] = []
@@ -104,7 +106,7 @@ def decode(
     spec, unreadable = card.input, 0
     cleaned = any(condition.is_subset for condition in conditions)
     changes = [condition for condition in conditions if not condition.is_subset]
-    with tempfile.TemporaryFile() as file, progress.task("Reading images", len(dataset)) as advance:
+    with _pixel_file() as file, progress.task(f"Reading {use} images", len(dataset)) as advance:
         for batch in datasets.read_batches(dataset, spec, _READ_AT_ONCE):
             broken = np.array([problem is not None for problem in batch.problems])
             kept = ~broken & [not (cleaned and reason) for reason in batch.removed]
@@ -125,6 +127,18 @@ def decode(
     names = dataset.info.groups.get(attribute, dataset.classes)
     labels, groups = _codes(table["label"], card.classes), _codes(table[attribute], names)
     return Examples(pixels, spec, labels, groups, names, tuple(hashes), unreadable)
+
+
+@contextmanager
+def _pixel_file() -> Iterator[BinaryIO]:
+    try:
+        with tempfile.TemporaryFile() as file:
+            yield file
+    except OSError as error:
+        raise SnnauditError(
+            f"{tempfile.tempdir or 'TMPDIR'}: cannot keep the decoded images there "
+            f"({error.strerror}). Set TMPDIR to a folder with more room."
+        ) from error
 
 
 def _changed(batch: ImageBatch, conditions: Sequence[Condition]) -> NDArray[np.uint8]:

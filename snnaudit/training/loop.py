@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from snnaudit import zoo
 from snnaudit.errors import SnnauditError
 from snnaudit.hardware import Profile
+from snnaudit.processes import ALONE, Processes
 from snnaudit.schema.model import Epoch
 from snnaudit.training.baselines import Preset
 from snnaudit.training.chip import ChipModel
@@ -21,9 +23,15 @@ from snnaudit.training.mitigation import COLOUR, NEED_GROUPS, REWEIGHT, even_dra
 
 WEIGHT_DECAY = 0.05
 WARM_UP_SHARE = 0.05
+MIN_SHARE = 2
+"""Images of a batch for each process: BatchNorm needs as many."""
 
 Forward = Callable[[Tensor], Tensor]
 """Images to scores, [T, B, K]."""
+
+
+class Diverged(SnnauditError):
+    """The run cannot go on, now or when resumed."""
 
 
 def learning_rate_share(done: float) -> float:
@@ -46,6 +54,7 @@ class Loop:
         mitigations: Sequence[str] = (),
         profile: Profile | None = None,
         float_epochs: int = 0,
+        processes: Processes = ALONE,
     ) -> None:
         """With a `profile`, every epoch is judged on it, and learns on it after `float_epochs`."""
         # Others' code may view() a tensor, which the faster layout does not allow.
@@ -56,6 +65,7 @@ class Loop:
         self.forward: Forward = partial(step_scores, model)
         self.objective = objective.to(device)
         self.plan, self.seed, self.device = plan, seed, device
+        self.processes = processes
         weights = [parameter for parameter in model.parameters() if parameter.ndim > 1]
         others = [parameter for parameter in model.parameters() if parameter.ndim <= 1]
         groups: list[dict[str, Any]] = [{"params": weights}, {"params": others, "weight_decay": 0}]
@@ -96,15 +106,30 @@ class Loop:
         return epoch
 
     def step(self, images: Tensor, labels: Tensor, groups: Tensor) -> Tensor:
+        """`images` is this process's share of the batch. The labels and groups are all of it."""
         self.optimiser.zero_grad()
-        loss = self.objective(self.forward(images), labels, groups)
+        loss = self.objective(self._whole_batch(self.forward(images), len(labels)), labels, groups)
         loss.backward()
+        self.processes.add_up([p.grad for p in self.model.parameters() if p.grad is not None])
         self.optimiser.step()
         return loss.detach()
 
+    def _whole_batch(self, scores: Tensor, size: int) -> Tensor:
+        """Add the other processes' scores as constants: a gap between groups is no sum over
+        images, so each process computes the whole batch's loss, and its own part of the gradient.
+        """
+        if self.processes.count == 1:
+            return scores
+        share = self.processes.share(size)
+        ours = functional.pad(scores, (0, 0, share.start, size - share.stop))
+        everyones = ours.detach().clone()
+        self.processes.add_up([everyones])
+        return everyones + (ours - ours.detach())
+
     def _move_to_chip(self, examples: Examples) -> None:
         if self.profile is not None:
-            rows = torch.linspace(0, len(examples) - 1, self.plan.batch_size).long()
+            size = math.ceil(self.plan.batch_size / self.processes.count)
+            rows = torch.linspace(0, len(examples) - 1, size).long()
             images = examples.images(rows, self.device)
             self.forward = ChipModel(self.model, self.profile, examples.spec, images)
 
@@ -120,6 +145,8 @@ class Loop:
         evenly = REWEIGHT in self.mitigations
         order = even_draw(examples.cells) if evenly else torch.randperm(len(examples))
         batches = order.tensor_split(self._batches(examples))
+        if self.processes.count > 1:
+            self._part_ways(len(batches[-1]))
         changes = [mirrored, recoloured] if COLOUR in self.mitigations else [mirrored]
         if self.plan.shift:
             changes.append(partial(shifted, most=self.plan.shift))
@@ -128,26 +155,48 @@ class Loop:
             done = (len(self.history) + (index + 0.5) / len(batches)) / self.plan.epochs
             for group in self.optimiser.param_groups:
                 group["lr"] = self.plan.learning_rate * learning_rate_share(done)
-            images = examples.images(rows, self.device, changes).contiguous(
-                memory_format=self.layout
-            )
+            ours = rows[self.processes.share(len(rows))]
+            images = examples.images(ours, self.device, changes)
+            images = images.contiguous(memory_format=self.layout)
             labels, groups = (x[rows].to(self.device) for x in (examples.labels, examples.groups))
             total += self.step(images, labels, groups)
             advance(len(rows))
+        self._pool_statistics()
         # A neuron that is fed NaN merely stays silent, so the loss alone can hide it.
         if not all(values.isfinite().all() for values in (total, *self.model.parameters())):
-            raise SnnauditError("Training diverged to NaN or infinity. Lower --learning-rate.")
+            raise Diverged("Training diverged to NaN or infinity. Lower --learning-rate.")
         return float(total) / len(batches)
+
+    def _part_ways(self, smallest_batch: int) -> None:
+        """The processes have drawn the same order. From here on each draws its own chance."""
+        count = self.processes.count
+        if smallest_batch < MIN_SHARE * count:
+            raise SnnauditError(
+                f"A batch of {smallest_batch} images is too small to share among {count} "
+                f"processes, which need {MIN_SHARE} each. Raise --batch-size, or start fewer."
+            )
+        torch.manual_seed(int(torch.randint(1 << 31, ())) + self.processes.rank)
+
+    def _pool_statistics(self) -> None:
+        """Each process's BatchNorm has seen only its own shares."""
+        running = [
+            buffer for name, buffer in self.model.named_buffers() if _is_running(name, buffer)
+        ]
+        self.processes.add_up(running)
+        for buffer in running:
+            buffer /= self.processes.count
 
     @torch.no_grad()
     def _predict(self, examples: Examples, advance: Callable[[int], None]) -> Tensor:
         self.model.eval()
-        predictions = []
-        for rows in torch.arange(len(examples)).tensor_split(self._batches(examples)):
+        predictions = torch.zeros(len(examples), dtype=torch.int64)
+        batches = torch.arange(len(examples)).tensor_split(self._batches(examples))
+        for rows in batches[self.processes.share(len(batches))]:
             images = examples.images(rows, self.device).contiguous(memory_format=self.layout)
-            predictions.append(self.forward(images).mean(0).argmax(1).cpu())
-            advance(len(rows))
-        return torch.cat(predictions)
+            predictions[rows] = self.forward(images).mean(0).argmax(1).cpu()
+            advance(len(rows) * self.processes.count)
+        self.processes.add_up([predictions])
+        return predictions
 
     def _batches(self, examples: Examples) -> int:
         return math.ceil(len(examples) / self.plan.batch_size)
@@ -184,6 +233,10 @@ def step_scores(model: nn.Module, images: Tensor) -> Tensor:
     if torch.is_grad_enabled() and not scores.requires_grad:
         raise SnnauditError(f"No gradient reaches the model's weights from its scores. {advice}")
     return scores[None]
+
+
+def _is_running(name: str, buffer: Tensor) -> bool:
+    return "running_" in name and buffer.is_floating_point()
 
 
 def _share(flags: Tensor) -> float | None:

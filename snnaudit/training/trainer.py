@@ -6,12 +6,16 @@ from pathlib import Path
 
 import torch
 
+from snnaudit.auditor.fingerprint import digest, software
+from snnaudit.auditor.plan import chip_profiles, source_sha256
 from snnaudit.checkpoints import native
 from snnaudit.conditions import parse_condition
 from snnaudit.datasets import Dataset
 from snnaudit.engine import choose_device
 from snnaudit.errors import SnnauditError
-from snnaudit.hardware import Profile, load_profile
+from snnaudit.hardware import Profile
+from snnaudit.locks import locked, remove_scratch
+from snnaudit.processes import ALONE, Processes
 from snnaudit.progress import SILENT, Progress
 from snnaudit.schema.card import Card
 from snnaudit.schema.measures import FLOAT
@@ -19,7 +23,7 @@ from snnaudit.schema.model import Epoch
 from snnaudit.training import origins
 from snnaudit.training.baselines import BASELINES
 from snnaudit.training.examples import Examples, choose_images, decode, set_aside
-from snnaudit.training.loop import Loop
+from snnaudit.training.loop import Diverged, Loop
 from snnaudit.training.mitigation import NEED_GROUPS, FairLoss
 from snnaudit.training.origins import Parent
 from snnaudit.training.recipe import Recipe
@@ -35,15 +39,34 @@ def train(
     device: str = "cpu",
     overwrite: bool = False,
     progress: Progress = SILENT,
+    processes: Processes = ALONE,
 ) -> native.Native:
     """Train, and write the best epoch to `out`. A user's own model keeps its file's form.
 
     Until then the run is kept in `out` + ".resume", from which the same call goes on exactly.
     """
-    origins.check_outputs(recipe, out, overwrite)
+    if not processes.leads:
+        return _trained(recipe, None, device, progress, processes)[0]
+    saved = out.parent / f"{out.name}.resume"
+    with locked(out, out.parent / f".{out.name}.lock"):
+        origins.check_outputs(recipe, out, overwrite)
+        for path in (out, saved):
+            remove_scratch(path)
+        checkpoint, parent = _trained(recipe, saved, device, progress, processes)
+        if parent and parent.original:
+            origins.write_users_model(parent.original, checkpoint, out)
+        else:
+            native.write(checkpoint, out)
+        saved.unlink()
+    return checkpoint
+
+
+def _trained(
+    recipe: Recipe, saved: Path | None, device: str, progress: Progress, processes: Processes
+) -> tuple[native.Native, Parent | None]:
+    """Only the leading process has a file `saved`."""
     conditions = [parse_condition(text) for text in recipe.conditions]
-    in_float = (recipe.hardware or FLOAT).strip().lower() == FLOAT
-    profile = None if in_float else load_profile(str(recipe.hardware))
+    profile = next(iter(chip_profiles([recipe.hardware or FLOAT])), None)
     parent = origins.load_parent(recipe) if recipe.parent else None
     recipe = parent.completed(recipe) if parent else recipe
     dataset = choose_images(recipe)
@@ -53,12 +76,16 @@ def train(
         _objective(recipe, card, dataset),
         recipe.plan,
         recipe.seed,
-        choose_device(device),
+        choose_device(processes.device(device)),
         mitigations=recipe.mitigations,
         profile=profile,
         float_epochs=0 if parent else int(FLOAT_SHARE * recipe.plan.epochs),
+        processes=processes,
     )
-    learning, validation = (decode(part, card, conditions, progress) for part in set_aside(dataset))
+    learning, validation = (
+        decode(part, name, card, conditions, progress)
+        for name, part in zip(("training", "validation"), set_aside(dataset), strict=True)
+    )
     notes = list(dataset.info.notes)
     if unreadable := learning.unreadable + validation.unreadable:
         notes.append(f"Training images left out as missing or unreadable: {unreadable:,}.")
@@ -70,7 +97,15 @@ def train(
     lineage = parent and parent.loaded.info.sha256
     options = (recipe.plan, card, recipe.seed, recipe.baseline, notes, lineage, profile)
     run = _fingerprint(repr((options, recipe.mitigations, recipe.tolerances)), learning, validation)
-    saved = out.with_name(f"{out.name}.resume")
+    if processes.count > 1:
+        sameness = {"options or images": run, "source": digest(source_sha256(recipe.source))}
+        processes.require_same(sameness | {"software": software()})
+    if saved and saved.exists() and (state := _read_progress(saved, run)):
+        loop.load_state_dict(state)
+        progress.say(f"Resuming after epoch {len(loop.history)}.")
+    state = processes.from_leader(loop.state_dict())
+    if not processes.leads:
+        loop.load_state_dict(state)
     _run(loop, learning, validation, saved, run, progress)
 
     hashes = frozenset(learning.hashes + validation.hashes)
@@ -84,13 +119,7 @@ def train(
         best_epoch=loop.best.epoch,
         notes=tuple(dict.fromkeys([*notes, *_method(recipe, parent, profile)])),
     )
-    checkpoint = native.Native(card, training, loop.best_weights, hashes)
-    if parent and parent.original:
-        origins.write_users_model(parent.original, checkpoint, out)
-    else:
-        native.write(checkpoint, out)
-    saved.unlink()
-    return checkpoint
+    return native.Native(card, training, loop.best_weights, hashes), parent
 
 
 def _objective(recipe: Recipe, card: Card, dataset: Dataset) -> FairLoss:
@@ -111,21 +140,26 @@ def _objective(recipe: Recipe, card: Card, dataset: Dataset) -> FairLoss:
 
 
 def _run(
-    loop: Loop, learning: Examples, validation: Examples, saved: Path, run: str, progress: Progress
+    loop: Loop,
+    learning: Examples,
+    validation: Examples,
+    saved: Path | None,
+    run: str,
+    progress: Progress,
 ) -> None:
-    if saved.exists() and (state := _read_progress(saved, run)):
-        loop.load_state_dict(state)
-        progress.say(f"Resuming after epoch {len(loop.history)}.")
     while True:
-        native.save_atomically({"run": run, "loop": loop.state_dict()}, saved)
+        if saved:
+            native.save_atomically({"run": run, "loop": loop.state_dict()}, saved)
         if len(loop.history) == loop.plan.epochs:
             return
         title = f"Epoch {len(loop.history) + 1} of {loop.plan.epochs}"
         try:
             with progress.task(title, len(learning) + len(validation)) as advance:
                 epoch = loop.run_epoch(learning, validation, advance)
-        except SnnauditError:
-            saved.unlink()  # it would fail in the same way, and stand in the way of other options
+        except SnnauditError as error:
+            # A run that diverged would do so again, and stand in the way of other options.
+            if saved and (isinstance(error, Diverged) or not loop.history):
+                saved.unlink()
             raise
         progress.say(f"{title}: {_describe(epoch)}")
 
@@ -139,10 +173,10 @@ def _method(recipe: Recipe, parent: Parent | None, profile: Profile | None) -> l
 
 
 def _fingerprint(options: str, *parts: Examples) -> str:
-    digest = hashlib.sha256(options.encode())
+    hashed = hashlib.sha256(options.encode())
     for part in parts:
-        digest.update(repr((part.hashes, part.labels.tolist(), part.groups.tolist())).encode())
-    return digest.hexdigest()
+        hashed.update(repr((part.hashes, part.labels.tolist(), part.groups.tolist())).encode())
+    return hashed.hexdigest()
 
 
 def _read_progress(path: Path, run: str) -> dict | None:

@@ -90,7 +90,7 @@ def test_an_input_is_known_under_any_of_its_names(tmp_path):
 @pytest.mark.parametrize("out", ["file", "file/below"])
 def test_a_file_in_the_folders_place_is_refused_before_the_audit(tmp_path, out):
     (tmp_path / "file").write_text("mine")
-    with pytest.raises(SnnauditError, match="cannot write a report there"):
+    with pytest.raises(SnnauditError, match=r"cannot write there \(Not a directory"):
         clear_reports(tmp_path / out)
 
 

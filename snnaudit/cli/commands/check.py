@@ -8,6 +8,7 @@ from snnaudit.cli.options import option
 
 
 def command(
+    context: typer.Context,
     model: Annotated[
         Path | None, typer.Argument(metavar="MODEL", help="A checkpoint.", show_default=False)
     ] = None,
@@ -47,13 +48,14 @@ def command(
     Exits 0 on a pass, 1 on a fail, 2 on an error and 3 if the evidence is inconclusive.
     """
     given = dict(locals())
+    processes = given.pop("context").obj
 
     from snnaudit.auditor import audit
     from snnaudit.cli.console import TerminalProgress
 
-    result = audit(**given, progress=TerminalProgress())
+    result = audit(**given, progress=TerminalProgress(), processes=processes)
+    if processes.leads:
+        from snnaudit.cli.show import print_report
 
-    from snnaudit.cli.show import print_report
-
-    print_report(result, out)
+        print_report(result, out)
     raise typer.Exit(result.exit_code)

@@ -1,6 +1,7 @@
 """`snnaudit compare`: test one finished audit against another."""
 
 import shlex
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -24,15 +25,16 @@ def command(
     """
     from snnaudit.cli.show import print_report
     from snnaudit.fairness import load_audit, load_policy, rejudge
-    from snnaudit.report import clear_reports, write_reports
+    from snnaudit.report import write_reports
+    from snnaudit.report.folder import cleared
 
-    if out:
-        clear_reports(out, inputs=[old, new])
-    before, after = load_audit(old), load_audit(new)
-    options = ["--policy", str(policy)] if policy else []
-    typed = shlex.join(["snnaudit", "compare", str(old), str(new), *options])
-    result = rejudge(after, load_policy(policy) if policy else None, baseline=before, command=typed)
-    if out:
-        write_reports(result, after.predictions, out)
+    with cleared(out, inputs=[old, new]) if out else nullcontext():
+        before, after = load_audit(old), load_audit(new)
+        options = ["--policy", str(policy)] if policy else []
+        typed = shlex.join(["snnaudit", "compare", str(old), str(new), *options])
+        chosen = load_policy(policy) if policy else None
+        result = rejudge(after, chosen, baseline=before, command=typed)
+        if out:
+            write_reports(result, after.predictions, out)
     print_report(result, out)
     raise typer.Exit(result.exit_code)

@@ -8,6 +8,7 @@ from snnaudit.cli.options import option
 
 
 def command(
+    context: typer.Context,
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="A checkpoint.")],
     data: options.Data = None,
     hardware: Annotated[
@@ -46,6 +47,7 @@ def command(
     on an error.
     """
     given = dict(locals())
+    processes = given.pop("context").obj
 
     from snnaudit.cli.console import TerminalProgress
     from snnaudit.cli.show import print_renderable
@@ -53,5 +55,5 @@ def command(
     from snnaudit.sweep.pages import render_terminal
 
     progress = TerminalProgress()
-    print_renderable(render_terminal(sweep(**given, progress=progress)))
+    print_renderable(render_terminal(sweep(**given, progress=progress, processes=processes)))
     progress.say(f"Plots: {out / 'sweep.html'}")

@@ -18,6 +18,7 @@ Texts = list[str] | None
 
 
 def command(
+    context: typer.Context,
     baseline: Annotated[
         str | None,
         typer.Argument(
@@ -107,7 +108,14 @@ def command(
         "hardware": hw,
     }
     recipe = validate(Recipe, values, "train")
-    done = train(recipe, out, device=device, overwrite=overwrite, progress=TerminalProgress())
+    done = train(
+        recipe,
+        out,
+        device=device,
+        overwrite=overwrite,
+        progress=TerminalProgress(),
+        processes=context.obj,
+    )
     best = done.training.history[done.training.best_epoch - 1]
     typer.echo(
         printable(

@@ -59,7 +59,12 @@ def command(
 
     import torch
 
-    from snnaudit.auditor.networks import chip_networks, float_network, readable_images
+    from snnaudit.auditor.networks import (
+        calibration_set,
+        chip_networks,
+        float_network,
+        readable_images,
+    )
     from snnaudit.checkpoints import load_model
     from snnaudit.datasets import select_for_audit
     from snnaudit.engine.kernels import choose_kernels
@@ -78,7 +83,8 @@ def command(
     )
     spec = loaded.card.input
     graph = float_network(loaded, datasets[0])
-    lowered = chip_networks(graph, spec, [profile], datasets, calibration_data)[profile.name]
+    calibration = calibration_set(spec, [profile], datasets, calibration_data)
+    lowered = chip_networks(graph, spec, [profile], calibration)[profile.name]
     images = torch.cat([batch for one in datasets for batch in readable_images(one, spec, limit)])
     found = verify(lowered, images, prepare=choose_kernels, progress=progress)
     if as_json:

@@ -2,20 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from importlib.metadata import version
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 from snnaudit.auditor import audit
+from snnaudit.auditor.plan import chip_profiles
 from snnaudit.checkpoints import native
 from snnaudit.checkpoints.containers import open_container
-from snnaudit.datasets import Dataset, select_for_audit
+from snnaudit.datasets import Dataset, complete_info, content_hashes, select_for_audit
+from snnaudit.engine import choose_device
 from snnaudit.errors import SnnauditError
 from snnaudit.fairness import load_audit
 from snnaudit.files import file_sha256, validate
-from snnaudit.hardware import Profile, load_profile
+from snnaudit.hardware import Profile
 from snnaudit.hardware.profile import builtin_profiles
 from snnaudit.progress import SILENT, Progress
-from snnaudit.report.folder import clear_reports, is_page, publish, starts_with
+from snnaudit.report.folder import cleared, is_page, publish, starts_with
 from snnaudit.schema.measures import CLEANED, FLOAT, ORIGINAL
 from snnaudit.schema.result import RESULT_FILE, Result
 from snnaudit.training.baselines import BASELINES
@@ -49,6 +53,14 @@ class _Cell:
     condition: str
 
     @property
+    def data(self) -> list[str]:
+        return [str(self.recipe.data)]
+
+    @property
+    def columns(self) -> dict[str, Any]:
+        return self.recipe.model_dump(include={"target", "attributes", "identity"})
+
+    @property
     def dataset_name(self) -> str:
         name = self.recipe.data_name(self.dataset)
         return name if self.condition == ORIGINAL else f"{name}-{self.condition}"
@@ -68,32 +80,29 @@ def run_benchmark(
 ) -> list[Trial]:
     """Fill `out` with a folder for each cell, and with the tables. `options` go to each Recipe."""
     cells = _cells(grid, options)
-    profiles = [load_profile(name) for name in dict.fromkeys(grid.hardware) if name != FLOAT]
+    profiles = chip_profiles(grid.hardware)
     pending = [cell for cell in cells if not _is_trained(cell, out / cell.folder / CHECKPOINT)]
-    clear_reports(out, marks=_MARKS)
-    trials = []
-    for number, cell in enumerate(cells, 1):
-        folder, recipe = out / cell.folder, cell.recipe
-        progress.say(f"[{number}/{len(cells)}] {cell.folder}")
-        if any(cell is other for other in pending):
-            train(recipe, folder / CHECKPOINT, device=device, progress=progress)
-        result = _finished_audit(folder, profiles) or audit(
-            folder / CHECKPOINT,
-            data=[str(recipe.data)],
-            hardware=profiles,
-            conditions=[cell.condition],
-            target=recipe.target,
-            attributes=recipe.attributes,
-            identity=recipe.identity,
-            device=device,
-            out=folder,
-            progress=progress,
-        )
-        trials.append(
-            Trial(cell.dataset_name, cell.model_name, recipe.seed, cell.condition, result)
-        )
-    sheets = {name: render(trials) for name, render in tables.SPREADSHEETS.items()}
-    publish(out, {PAGE: page.render(trials, cells[0].recipe.preset)} | sheets, _MARKS)
+    with cleared(out, marks=_MARKS):
+        trials = []
+        for number, cell in enumerate(cells, 1):
+            folder = out / cell.folder
+            progress.say(f"[{number}/{len(cells)}] {cell.folder}")
+            if any(cell is other for other in pending):
+                train(cell.recipe, folder / CHECKPOINT, device=device, progress=progress)
+            result = _finished_audit(cell, folder, profiles, device) or audit(
+                folder / CHECKPOINT,
+                hardware=profiles,
+                conditions=[cell.condition],
+                device=device,
+                out=folder,
+                progress=progress,
+                data=cell.data,
+                **cell.columns,
+            )
+            names, attribute = (cell.dataset_name, cell.model_name), cell.dataset.info.gated[0]
+            trials.append(Trial(*names, cell.recipe.seed, cell.condition, attribute, result))
+        sheets = {name: render(trials) for name, render in tables.SPREADSHEETS.items()}
+        publish(out, {PAGE: page.render(trials, cells[0].recipe.preset)} | sheets, _MARKS)
     return trials
 
 
@@ -122,15 +131,8 @@ def _cells(grid: Grid, options: dict[str, object]) -> list[_Cell]:
 
 def _require_held_out_images(cell: _Cell) -> None:
     """Fail before hours of training, not after, if the set cannot be audited."""
-    recipe = cell.recipe
-    select_for_audit(
-        [str(recipe.data)],
-        card=recipe.card(cell.dataset),
-        trained_by_us=True,
-        target=recipe.target,
-        attributes=recipe.attributes,
-        identity=recipe.identity,
-    )
+    card = cell.recipe.card(cell.dataset)
+    select_for_audit(cell.data, card=card, trained_by_us=True, **cell.columns)
 
 
 def _is_trained(cell: _Cell, path: Path) -> bool:
@@ -147,12 +149,35 @@ def _is_trained(cell: _Cell, path: Path) -> bool:
     )
 
 
-def _finished_audit(folder: Path, profiles: Sequence[Profile]) -> Result | None:
+def _finished_audit(
+    cell: _Cell, folder: Path, profiles: Sequence[Profile], device: str
+) -> Result | None:
     # A report knows a profile by its name alone, and a user's file may have changed since.
     editable = any(profile.name not in builtin_profiles() for profile in profiles)
     if editable or not (folder / RESULT_FILE).exists():
         return None
-    result = load_audit(folder).result
+    try:
+        result = load_audit(folder).result
+    except SnnauditError:
+        return None
     same_hardware = {run.hardware for run in result.runs} == {FLOAT, *(p.name for p in profiles)}
     same_model = result.model.sha256 == file_sha256(folder / CHECKPOINT)
-    return result if same_hardware and same_model else None
+    made_by = result.provenance.versions["snnaudit"], result.provenance.device
+    same_means = made_by == (version("snnaudit"), str(choose_device(device)))
+    if same_hardware and same_model and same_means:
+        audited = [info.sha256 for info in result.datasets]
+        return result if audited == [_audited_sha256(cell, folder / CHECKPOINT)] else None
+    return None
+
+
+def _audited_sha256(cell: _Cell, checkpoint: Path) -> str:
+    """Of the images and labels that an audit would use now."""
+    model = native.read(open_container(checkpoint).contents, checkpoint)
+    (dataset,), _ = select_for_audit(
+        cell.data,
+        card=model.card,
+        trained_by_us=True,
+        training_hashes=model.training_hashes,
+        **cell.columns,
+    )
+    return complete_info(dataset, content_hashes(dataset), [None] * len(dataset)).sha256

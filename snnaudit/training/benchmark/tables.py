@@ -31,11 +31,9 @@ class Trial:
     """With its mitigations, as in vggsnn+reweight."""
     seed: int
     condition: str
+    attribute: str
+    """The groups that training tracked, and that a mitigation treated alike."""
     result: Result
-
-    @property
-    def attribute(self) -> str:
-        return self.result.datasets[0].gated[0]
 
     @property
     def runs(self) -> dict[str, Run]:
