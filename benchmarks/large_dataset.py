@@ -1,6 +1,6 @@
-"""Time the indexing of a large data set, and measure the peak memory of its audit.
+"""Measure the time and peak memory of a whole `snnaudit check`, as its data set grows.
 
-    python benchmarks/large_dataset.py [--images 100000] [--side 224] [--hw spinnaker]
+    python benchmarks/large_dataset.py [--images 10000 100000] [--side 224] [--hw spinnaker]
 
 The images are drawn faces, written to a temporary folder (about 8 kB each at 224 px).
 They repeat a few enlarged drawings, so the verdict means nothing.
@@ -8,7 +8,7 @@ They repeat a few enlarged drawings, so the verdict means nothing.
 
 import argparse
 import io
-import resource
+import os
 import subprocess
 import sys
 import tempfile
@@ -17,19 +17,11 @@ from pathlib import Path
 
 from PIL import Image
 
-from snnaudit.datasets import open_for_training, read_batches, select_for_audit
-from snnaudit.schema.card import Card, Geometry
+from snnaudit.datasets import open_for_training, read_batches
+from snnaudit.schema.card import Geometry
 
 MODEL = Path(__file__).parent.parent / "sample_checkpoints" / "sketch-fair.pt"
 DRAWINGS = 256
-CARD = Card.model_validate(
-    {
-        "timesteps": 1,
-        "target": "smiling",
-        "classes": ["neutral", "smiling"],
-        "input": {"size": 32, "mean": [0.5] * 3, "std": [0.5] * 3},
-    }
-)
 
 
 def write_set(folder: Path, images: int, side: int) -> None:
@@ -52,36 +44,37 @@ def write_set(folder: Path, images: int, side: int) -> None:
     (folder / "labels.csv").write_text("\n".join(lines))
 
 
-def time_indexing(source: Path) -> None:
-    wall, cpu = time.perf_counter(), time.process_time()
-    (dataset,), _ = select_for_audit([source], card=CARD, attributes=["skin_tone"])
-    wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
-    print(f"Indexed {len(dataset):,} images from {source.name}: {wall:.1f} s ({cpu:.1f} s of CPU)")
-
-
-def measure_audit(folder: Path, hardware: list[str]) -> None:
-    command = [sys.executable, "-c", "from snnaudit.cli import main; main()", "check", str(MODEL)]
+def measure_audit(folder: Path, hardware: list[str]) -> tuple[float, float, float]:
+    """Seconds on the clock, seconds of CPU, and the peak of memory in MB."""
+    command = [sys.executable, "-m", "snnaudit", "check", str(MODEL)]
     command += ["--data", str(folder / "labels.csv"), "--attribute", "skin_tone"]
     command += ["--out", str(folder / "report"), *(f"--hw={name}" for name in hardware)]
-    code = subprocess.run(command, stdout=subprocess.DEVNULL).returncode
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    started = time.perf_counter()
+    audit = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(audit.pid, 0)
+    audit.returncode = os.waitstatus_to_exitcode(status)
+    if audit.returncode not in (0, 1, 3):
+        sys.exit(f"The audit exited {audit.returncode}.")
     peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    cpu = usage.ru_utime + usage.ru_stime
-    print(f"The audit exited {code}, with a peak of {peak / 1e9:.2f} GB ({cpu:.0f} s of CPU)")
+    return time.perf_counter() - started, usage.ru_utime + usage.ru_stime, peak / 1e6
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--images", type=int, default=100_000)
+    parser.add_argument("--images", type=int, nargs="+", default=[10_000, 100_000])
     parser.add_argument("--side", type=int, default=224)
     parser.add_argument("--hw", action="append", default=[])
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        write_set(folder, options.images, options.side)
-        time_indexing(folder / "labels.csv")
-        time_indexing(folder / "faces")
-        measure_audit(folder, options.hw)
+    rows = []
+    # The first audit only fills the cache of compiled kernels.
+    for images in (DRAWINGS, *options.images):
+        with tempfile.TemporaryDirectory() as scratch:
+            write_set(Path(scratch), images, options.side)
+            wall, cpu, peak = measure_audit(Path(scratch), options.hw)
+        each = 1000 * wall / images
+        rows.append(f"| {images:,} | {wall:.1f} s | {cpu:.1f} s | {each:.2f} ms | {peak:.0f} MB |")
+    print("| Images | Time | CPU time | Time for each image | Peak memory |")
+    print("|--:|--:|--:|--:|--:|", *rows[1:], sep="\n")
 
 
 if __name__ == "__main__":

@@ -167,13 +167,16 @@ def _table(settings: Sequence[Setting], dataset: str, attribute: str) -> Table:
         assert setting.verdict is not None
         symbol = Text(wording.SYMBOLS[setting.verdict], COLOURS[setting.verdict])
         cells = (
-            Text.assemble(
-                wording.points(e.value), (f" {wording.bounds(e)}".replace(" to ", "–"), "dim")
-            )
+            Text.assemble(wording.points(e.value), (_interval(e), "dim"))
             for e in figures(setting, dataset, attribute)
         )
         table.add_row(symbol, _text(setting.name), *cells)
     return table
+
+
+def _interval(estimate: Estimate) -> str:
+    span = wording.bounds(estimate).replace(" to ", "–")
+    return f" ({span})" if span else ""
 
 
 def _cost_table(sweep: Sweep, dataset: str, attribute: str) -> Table:

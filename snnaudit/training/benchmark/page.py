@@ -14,6 +14,7 @@ from snnaudit.report import plots, wording
 from snnaudit.report.page import render_page
 from snnaudit.report.plots import Axis, Cell, Interval, Point, Series
 from snnaudit.schema.measures import FLOAT, Estimate
+from snnaudit.text import words
 from snnaudit.training.benchmark.tables import MEASURES, Trial, over_seeds
 
 FIRST_EPOCHS = 10
@@ -109,7 +110,7 @@ class Section:
                 for group, accuracy in groups.items()
             ]
             rows.append((row.name, cells))
-        title = f"Accuracy by {wording.words(self.first.attribute)} on {hardware}"
+        title = f"Accuracy by {words(self.first.attribute)} on {hardware}"
         return plots.heat_map(title, "Baseline", list(accuracies[0]), rows)
 
     def frontier_plot(self, hardware: str) -> Markup:
