@@ -1,7 +1,8 @@
 """File plumbing shared by every format: hashing, atomic writes and validated TOML."""
 
-import difflib
 import hashlib
+import os
+import re
 import tomllib
 import uuid
 from collections.abc import Iterator, Mapping
@@ -12,8 +13,12 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from snnaudit.errors import SnnauditError
+from snnaudit.limits import MAX_DEPTH, MAX_TOML_BYTES, in_units
+from snnaudit.text import did_you_mean
 
-MAX_TOML_BYTES = 1 << 20
+_MOST_FAULTS = 8
+_KEY_PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
+_ENDLESS_KEY = re.compile(rf"(?:^|[\n[{{,])(?:[ \t]*+{_KEY_PART}[ \t]*+\.){{{MAX_DEPTH}}}")
 
 Validated = TypeVar("Validated", bound=BaseModel)
 
@@ -31,6 +36,9 @@ def replacing(path: Path) -> Iterator[Path]:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield scratch
+            # Or a power cut could leave an empty file in the place of the last good one.
+            with scratch.open("rb+") as file:
+                os.fsync(file.fileno())
             scratch.replace(path)
         finally:
             scratch.unlink(missing_ok=True)
@@ -38,17 +46,46 @@ def replacing(path: Path) -> Iterator[Path]:
         raise SnnauditError(f"{path}: cannot write it ({error.strerror or error}).") from error
 
 
-def read_toml(path: Path) -> dict[str, Any]:
+def read_bytes(path: Path, limit: int, kind: str, advice: str) -> bytes:
+    """Read no more than `limit`, even from a pipe or a device."""
     try:
-        if path.stat().st_size > MAX_TOML_BYTES:
-            raise SnnauditError(f"{path}: over 1 MiB, the limit for a TOML file.")
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        with path.open("rb") as file:
+            is_over = os.fstat(file.fileno()).st_size > limit
+            content = b"" if is_over else file.read(limit + 1)
     except OSError as error:
         raise SnnauditError(f"{path}: cannot read it ({error.strerror}).") from error
+    if is_over or len(content) > limit:
+        raise SnnauditError(f"{path}: over {in_units(limit)}, the limit for {kind}. {advice}")
+    return content
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    content = read_bytes(path, MAX_TOML_BYTES, "a TOML file", "Check that it is the right file.")
+    too_deep = SnnauditError(f"{path}: nested over {MAX_DEPTH} deep, the limit for a TOML file.")
+    try:
+        text = content.decode("utf-8-sig")
+        if _ENDLESS_KEY.search(text):  # tomllib's memory grows with the square of a key's parts
+            raise too_deep
+        level = [values := tomllib.loads(text)]
     except UnicodeDecodeError as error:
         raise SnnauditError(f"{path}: not UTF-8 text. Save it as UTF-8.") from error
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except RecursionError as error:
+        raise too_deep from error
+    except ValueError as error:
         raise SnnauditError(f"{path}: not valid TOML: {error}.") from error
+    for _ in range(MAX_DEPTH):
+        parts = (part.values() if isinstance(part, dict) else part for part in level)
+        level = [item for part in parts for item in part if isinstance(item, dict | list)]
+    if level:
+        raise too_deep
+    return values
+
+
+def refuse_newer(source: object, kind: str, version: object, known: int = 1) -> None:
+    if isinstance(version, int) and version > known:
+        raise SnnauditError(
+            f"{source}: a version {version} {kind} needs a newer snnaudit. Upgrade."
+        )
 
 
 def validate(model: type[Validated], values: Mapping[str, Any], source: object) -> Validated:
@@ -56,7 +93,9 @@ def validate(model: type[Validated], values: Mapping[str, Any], source: object) 
     try:
         return model.model_validate(values)
     except ValidationError as error:
-        faults = dict.fromkeys(_describe(fault, model) for fault in error.errors())
+        found = error.errors()
+        faults = [*dict.fromkeys(_describe(fault, model) for fault in found[:_MOST_FAULTS])]
+        faults += [f"and {len(found) - _MOST_FAULTS:,} more"] * (len(found) > _MOST_FAULTS)
         raise SnnauditError(f"{source}: {'; '.join(faults)}.") from error
 
 
@@ -69,7 +108,6 @@ def _describe(fault: Mapping[str, Any], model: type[BaseModel]) -> str:
         tables = [schema, *schema.get("$defs", {}).values()]
         known = {name for table in tables for name in table.get("properties", ())}
         last = str(fault["loc"][-1])
-        close = difflib.get_close_matches(last.lower(), known - {last}, n=1)
-        return f"unknown key '{key}'" + (f" (did you mean '{close[0]}'?)" if close else "")
+        return f"unknown key '{key}'{did_you_mean(last, known - {last})}"
     message = fault["msg"].removeprefix("Value error, ").rstrip(".")
     return f"'{key}': {message}" if key else message

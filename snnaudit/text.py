@@ -1,5 +1,6 @@
 """Names and lists as they stand in a sentence, and users' text made safe to show."""
 
+import difflib
 import re
 from collections.abc import Iterable
 
@@ -23,6 +24,12 @@ def listed(names: Iterable[str], most: int = 5) -> str:
     if len(names) > most:
         names[most - 1 :] = [f"{len(names) - most + 1} others"]
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A hint to follow a misspelt name, or nothing."""
+    close = difflib.get_close_matches(name.lower(), known, n=1)
+    return f" (did you mean '{close[0]}'?)" if close else ""
 
 
 def words(name: str | None) -> str:

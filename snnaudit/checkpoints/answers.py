@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from snnaudit.errors import SnnauditError
-from snnaudit.files import read_toml, validate
+from snnaudit.files import read_toml, refuse_newer, validate
 from snnaudit.schema.card import Card
 from snnaudit.schema.model import Setting
 
@@ -77,10 +77,16 @@ class Answers:
             card = card.model_dump(exclude_unset=True)
         self._settings: dict[str, Setting] = {}
         given = flatten(card or {})
+        refuse_newer(self.card_name, "card", given.get("version"))
         checked = flatten(self._validated(given, self.card_name).model_dump())
         for name in given.keys() - {"version"}:
             # Reports show this, so it names no folder.
             self._set(name, checked.get(name, given[name]), "given", Path(self.card_name).name)
+        if absent := [name for name in self["overrides"] or () if name not in given]:
+            raise SnnauditError(
+                f"{self.card_name}: 'overrides' names '{absent[0]}', which the card does not set. "
+                'Name keys such as "timesteps" or "settings.tau".'
+            )
 
     def __getitem__(self, name: str) -> Any:
         """The value so far, or None."""
@@ -94,15 +100,24 @@ class Answers:
 
     def read(self, name: str, value: Any, where: str) -> None:
         """Record a fact of the model, which nothing known so far may contradict."""
-        known = self._settings.get(name)
-        if known and known.origin in ("given", "read") and not _same(known.value, value):
-            raise SnnauditError(
-                f"{self.model}: {name} is {spelled(value)} by {where}, but "
-                f"{spelled(known.value)} by {known.detail}. Correct whichever is wrong."
-            )
+        self._refuse_other(name, value, where, "Correct whichever is wrong.")
         if name in REQUIRED:
-            self._validated({name: value}, f"{self.model}, by {where}")
+            sizes = {key: self[key] for key in ("timesteps", "input.size") if self[key]}
+            self._validated(sizes | {name: value}, f"{self.model}, by {where}")
         self._set(name, value, "read", where)
+
+    def read_argument(self, name: str, value: Any, where: str) -> None:
+        """Record a saved training argument, from which a card departs only by `overrides`."""
+        if not self.is_overridden(name):
+            advice = f"Correct the card or, if it is right, add: overrides = [{spelled(name)}]"
+            self._refuse_other(name, value, where, advice)
+            self.read(name, value, where)
+        elif not _same(self[name], value):
+            card = Path(self.card_name).name
+            self._set(name, self[name], "given", f"{card}, against {spelled(value)} by {where}")
+
+    def is_overridden(self, name: str) -> bool:
+        return name in (self["overrides"] or ())
 
     def offer(self, name: str, value: Any, where: str) -> None:
         """Record a value of the file's that the card may override."""
@@ -153,6 +168,14 @@ class Answers:
 
     def card(self) -> Card:
         return validate(Card, _nest(self._values()), self.card_name)
+
+    def _refuse_other(self, name: str, value: Any, where: str, advice: str) -> None:
+        known = self._settings.get(name)
+        if known and known.origin in ("given", "read") and not _same(known.value, value):
+            raise SnnauditError(
+                f"{self.model}: {name} is {spelled(value)} by {where}, but "
+                f"{spelled(known.value)} by {known.detail}. {advice}"
+            )
 
     def _values(self) -> dict[str, Any]:
         return {name: s.value for name, s in self._settings.items() if s.value is not None}

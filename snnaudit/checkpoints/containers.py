@@ -2,15 +2,21 @@
 
 import importlib
 import zipfile
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from snnaudit.checkpoints import inert
-from snnaudit.errors import SnnauditError, install_command
+from torch import Tensor
 
-_MAX_BYTES = 8 << 30
-_MAX_EXPANSION = 20  # torch itself never compresses
+from snnaudit.checkpoints.inert import Budget
+from snnaudit.checkpoints.storages import folder_of, load_stream, load_zip, read_entry
+from snnaudit.errors import SnnauditError, install_command
+from snnaudit.limits import MAX_MODEL_BYTES, OverLimit, check_expansion, in_units
+
+HASHES = "snnaudit-training-hashes-v1"
+"""The archive entry, or the metadata key, under which `train` marks a user's model."""
 
 Format = Literal["PyTorch", "safetensors", "NIR", "ONNX", "TorchScript", "torch.export"]
 
@@ -20,6 +26,14 @@ class Container:
     format: Format
     contents: Any = None
     """What a PyTorch or safetensors file holds. The other formats have readers of their own."""
+    storages: dict[str, Tensor] = field(default_factory=dict)
+    """In a PyTorch archive, the memory behind the tensors, by the name of its entry."""
+    metadata: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def training_hashes(self) -> frozenset[str]:
+        """Of the images on which `train` fine-tuned a user's model, if it did."""
+        return frozenset(self.metadata.get(HASHES, "").split())
 
 
 def open_container(path: Path) -> Container:
@@ -32,17 +46,30 @@ def open_container(path: Path) -> Container:
         raise SnnauditError(f"{path}: no such file. Check the path.") from error
     except OSError as error:
         raise SnnauditError(f"{path}: cannot read it ({error.strerror}).") from error
-    try:
+    with blaming(path):
         return _open(path, head)
+
+
+@contextmanager
+def blaming(path: Path) -> Iterator[None]:
+    """Tell the user of whatever goes wrong while a model file's contents are interpreted."""
+    try:
+        yield
     except SnnauditError:
         raise
-    except Exception as error:  # A damaged pickle can raise anything.
-        raise damaged(path, error) from error
-
-
-def damaged(path: Path, error: Exception) -> SnnauditError:
-    cause = str(error).partition("\n")[0][:120].rstrip(".") or type(error).__name__
-    return SnnauditError(f"{path}: truncated or damaged ({cause}). Copy or save it again.")
+    except OverLimit as error:
+        raise SnnauditError(
+            f"{path}: {error}, which is past the limit for a model. If it is not damaged, save "
+            "the network's state_dict() alone, with torch.save."
+        ) from error
+    except MemoryError as error:
+        raise SnnauditError(f"{path}: reading it takes more memory than is free.") from error
+    except Exception as error:  # A damaged file can hold anything in any place.
+        cause = str(error).partition("\n")[0][:120].rstrip(".") or type(error).__name__
+        lacks = "it lacks " * isinstance(error, KeyError)
+        raise SnnauditError(
+            f"{path}: truncated or damaged ({lacks}{cause}). Copy or save it again."
+        ) from error
 
 
 def optional_library(name: str, packages: str, path: Path) -> Any:
@@ -55,20 +82,22 @@ def optional_library(name: str, packages: str, path: Path) -> Any:
 
 
 def _open(path: Path, head: bytes) -> Container:
-    if path.stat().st_size > _MAX_BYTES:
-        raise SnnauditError(f"{path}: over 8 GiB, the limit for a model. Save the weights alone.")
+    size = path.stat().st_size
+    if size > MAX_MODEL_BYTES:
+        raise OverLimit(f"is over {in_units(MAX_MODEL_BYTES)}")
     # Eight bytes give the length of a JSON header, and may look like any other signature.
     if head[8:9] == b"{" and head[4:8] == bytes(4):
-        from safetensors.torch import load_file
+        from safetensors import safe_open
 
-        return Container("safetensors", load_file(path))
+        with safe_open(path, "pt") as file:
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            return Container("safetensors", tensors, metadata=file.metadata() or {})
     if head.startswith(b"PK"):
-        return _open_archive(path)
+        return _open_archive(path, size)
     if head.startswith(b"\x89HDF"):
         return Container("NIR")
     if head.startswith(b"\x80"):
-        with path.open("rb") as file:
-            return Container("PyTorch", inert.load_stream(file))
+        return Container("PyTorch", load_stream(path.read_bytes(), Budget(size)))
     if head.startswith(b"\x08"):
         return Container("ONNX")
     if head.startswith(b"version https://git-lfs"):
@@ -81,19 +110,26 @@ def _open(path: Path, head: bytes) -> Container:
     )
 
 
-def _open_archive(path: Path) -> Container:
+def _open_archive(path: Path, size: int) -> Container:
     with zipfile.ZipFile(path) as archive:
-        names, expanded = archive.namelist(), sum(part.file_size for part in archive.infolist())
-        if expanded > min(_MAX_BYTES, _MAX_EXPANSION * max(path.stat().st_size, 1 << 20)):
-            raise SnnauditError(
-                f"{path}: expands to {expanded >> 20:,} MiB, over 8 GiB or {_MAX_EXPANSION} times "
-                "its size. Name the file as torch.save wrote it."
-            )
-        folder = names[0].partition("/")[0]
+        entries, names = archive.infolist(), archive.namelist()
+        folder = folder_of(archive) if names else ""
+        # Torch reads no other compression, and zipfile cannot bound what the others inflate to.
+        is_plain = {e.compress_type for e in entries} <= {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}
+        exported = {f"{folder}/archive_format", "serialized_exported_program.json"} & {*names}
+        if not (is_plain and (exported or f"{folder}/data.pkl" in names)):
+            raise SnnauditError(f"{path}: a zip archive that torch did not write. Unpack it first.")
+        check_unpacked(size, sum(entry.file_size for entry in entries))
         if f"{folder}/constants.pkl" in names:
             return Container("TorchScript")
-        if f"{folder}/archive_format" in names or "serialized_exported_program.json" in names:
+        if exported:
             return Container("torch.export")
-        if f"{folder}/data.pkl" not in names:
-            raise SnnauditError(f"{path}: a zip archive that torch did not write. Unpack it first.")
-        return Container("PyTorch", inert.load_zip(archive, folder))
+        mark = f"{folder}/{HASHES}"
+        metadata = {HASHES: read_entry(archive, mark).decode()} if mark in names else {}
+        return Container("PyTorch", *load_zip(archive, Budget(size)), metadata)
+
+
+def check_unpacked(size: int, unpacked: int) -> None:
+    check_expansion(size, unpacked)
+    if unpacked > MAX_MODEL_BYTES:
+        raise OverLimit(f"expands to over {in_units(MAX_MODEL_BYTES)}")

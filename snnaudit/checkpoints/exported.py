@@ -13,6 +13,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from snnaudit.checkpoints.answers import Answers
 from snnaudit.errors import SnnauditError
+from snnaudit.limits import MAX_INPUT_VALUES
 from snnaudit.network.graph import leaves
 from snnaudit.network.synapse import BlackBox
 
@@ -24,7 +25,6 @@ _THRESHOLDS = {"greater", "greaterorequal", "less", "lessorequal", "gt", "ge", "
 _THRESHOLDS |= {"sign", "floor", "round", "trunc", "heaviside", "floor_divide"}
 _SYNAPSES = {"conv", "gemm", "matmul"}
 _SYNAPSES |= {"convolution", "_convolution", "conv2d", "linear", "addmm", "mm", "bmm"}
-_MAX_INPUT = 200_000_000
 _RANDOM = ("rand", "bernoulli", "multinomial", "uniform", "normal")
 UNSEEN = "unseen"
 """The name of an operation that could hide neurons, such as a loop."""
@@ -32,6 +32,8 @@ UNSEEN = "unseen"
 
 class Exported(BlackBox):
     """Runs any number of images, whatever batch size the export fixed."""
+
+    data_files: tuple[Path, ...] = ()
 
     def __init__(self, shape: Sequence[int | None] | None, answers: Answers) -> None:
         super().__init__()
@@ -63,9 +65,10 @@ class Exported(BlackBox):
 def _read_input(shape: Sequence[int | None], answers: Answers) -> int:
     """Record what the input's shape says, and return its batch axis."""
     where = "the exported input"
-    if math.prod(side or 1 for side in shape) > _MAX_INPUT:
+    if math.prod(side or 1 for side in shape) > MAX_INPUT_VALUES:
         raise SnnauditError(
-            f"{answers.model}: its input holds over {_MAX_INPUT:,} values. Export a smaller batch."
+            f"{answers.model}: its input holds over {MAX_INPUT_VALUES:,} values. "
+            "Export a smaller batch."
         )
     read_image(shape[-3:] if len(shape) > 3 else shape[-1:], answers, where)
     if len(shape) not in (3, 5):

@@ -1,162 +1,172 @@
-"""Read what `torch.save` wrote without importing or calling anything that the file names.
+"""Read a pickle without importing or calling anything that it names.
 
-Containers, numbers and tensors come back as themselves. Every other class or function becomes a
-`StandIn`, which only remembers what it was given.
+Containers and numbers come back as themselves. Every class, function or object becomes a `StandIn`,
+which only remembers what it was given. `pickle.Unpickler` cannot be held to a budget, and lets a
+file change whatever it has built, so the instructions that `pickletools` decodes are run here.
 """
 
-import io
-import math
-import pickle
-import zipfile
+import pickletools
+import re
 from collections import OrderedDict
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pickle import UnpicklingError
 from typing import IO, Any
 
-import numpy as np
-import torch
-from torch import Tensor
+from snnaudit.limits import MAX_DEPTH, MAX_KEY_LENGTH, MAX_PICKLE_STEPS, OverLimit, check_expansion
 
-_LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
-_MAX_EXPANDED = 1 << 24  # values in a tensor that repeats its storage
-
-_STORAGES = {
-    "BFloat16": torch.bfloat16,
-    "Bool": torch.bool,
-    "Byte": torch.uint8,
-    "Char": torch.int8,
-    "Double": torch.float64,
-    "Float": torch.float32,
-    "Half": torch.float16,
-    "Int": torch.int32,
-    "Long": torch.int64,
-    "Short": torch.int16,
+_LITERALS = {
+    opcode.name
+    for opcode in pickletools.opcodes
+    if re.search("INT|LONG[14]?$|FLOAT|STRING|UNICODE|BYTE", opcode.name)
 }
+_CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False, "EMPTY_TUPLE": ()}
+_EMPTY = {"EMPTY_LIST": list, "EMPTY_DICT": dict, "EMPTY_SET": set}
+_BUILT_IN = {"collections.OrderedDict": OrderedDict, "builtins.set": set, "__builtin__.set": set}
+_CONTAINERS = (list, tuple, set, frozenset, dict)
 
 
+@dataclass(eq=False, repr=False)
 class StandIn:
-    """An object of the class, or the result of the function, called `origin`."""
+    """The class or function called `origin`, or an object or result of it."""
 
-    origin = ""
+    origin: str
     arguments: tuple[Any, ...] = ()
     state: Any = None
-
-    def __new__(cls, *arguments: Any, **keywords: Any) -> "StandIn":
-        made = super().__new__(cls)
-        made.arguments = arguments
-        return made
-
-    def __setstate__(self, state: Any) -> None:
-        self.state = state
 
     @property
     def attributes(self) -> dict[str, Any]:
         return self.state if isinstance(self.state, dict) else {}
 
-    def _ignore(self, *arguments: Any) -> "StandIn":
-        return self
 
-    # Pickle fills subclasses of dict, list and set through these, and may call a result.
-    __setitem__ = append = extend = add = __call__ = _ignore
+class Budget:
+    """The work and the memory that reading a file of `size` bytes may take."""
 
+    def __init__(self, size: int) -> None:
+        self._size, self._steps, self._held = size, 0, 0
 
-def origin_of(thing: object) -> str:
-    """The qualified name of a class or function, or of an object's class, pickled or live."""
-    kind: Any = thing if hasattr(thing, "__qualname__") else type(thing)
-    if isinstance(kind, type) and issubclass(kind, StandIn):
-        return kind.origin
-    return f"{kind.__module__}.{kind.__qualname__}"
+    def step(self, count: int = 1) -> None:
+        self._steps += count
+        if self._steps > MAX_PICKLE_STEPS:
+            raise OverLimit(f"takes over {MAX_PICKLE_STEPS:,} steps to unpickle")
 
+    def hold(self, size: int) -> None:
+        self._held += size
+        check_expansion(self._size, self._held)
 
-def load_zip(archive: zipfile.ZipFile, folder: str) -> Any:
-    def storage(key: str, dtype: torch.dtype, count: int) -> Tensor:
-        values = torch.empty(count, dtype=dtype)
-        with archive.open(f"{folder}/data/{key}") as file:
-            _fill(values, file)
-        return values
-
-    order = f"{folder}/byteorder"
-    if order in archive.namelist() and archive.read(order) != b"little":
-        raise pickle.UnpicklingError("it was saved on a big-endian machine")
-    return _Unpickler(io.BytesIO(archive.read(f"{folder}/data.pkl")), storage).load()
-
-
-def load_stream(file: IO[bytes]) -> Any:
-    """Read a plain pickle, or torch's format before 1.6: pickles, then each storage's bytes."""
-    main, keys = _Unpickler(file), []
-    contents = main.load()
-    if type(contents) is int and contents == _LEGACY_MAGIC:
-        _version, _system = _Unpickler(file).load(), _Unpickler(file).load()
-        main = _Unpickler(file)
-        contents, keys = main.load(), _Unpickler(file).load()
-    if set(keys) != set(main.storages):
-        raise pickle.UnpicklingError("some tensors have no data")
-    for key in keys:
-        file.read(8)  # its length
-        _fill(main.storages[key], file)
-    return contents
+    def walk(self, values: Iterable[Any]) -> None:
+        """Pay for hashing, copying or searching: a shared value counts each time it is reached."""
+        for _ in range(MAX_DEPTH + 1):
+            inner: list[Any] = []
+            for value in values:
+                if isinstance(value, _CONTAINERS):
+                    items = [*value, *value.values()] if isinstance(value, dict) else value
+                    self.step(len(items))
+                    inner += items
+                elif isinstance(value, str | bytes | bytearray):
+                    self.hold(len(value))
+            if not (values := inner):
+                return
+        raise OverLimit(f"nests its values over {MAX_DEPTH} deep")
 
 
-def _fill(values: Tensor, file: Any) -> None:
-    if values.numel() and file.readinto(values.view(torch.uint8).numpy().data) != values.nbytes:
-        raise EOFError
+class Unpickler:
+    """Runs one pickle. `builders` stand for the functions of those names."""
 
-
-def _unfilled(key: str, dtype: torch.dtype, count: int) -> Tensor:
-    return torch.empty(count, dtype=dtype)
-
-
-class _Unpickler(pickle.Unpickler):
     def __init__(
-        self, file: IO[bytes], read: Callable[[str, torch.dtype, int], Tensor] = _unfilled
+        self,
+        budget: Budget,
+        builders: dict[str, Callable[..., Any]],
+        persistent: Callable[[Any], Any],
     ) -> None:
-        super().__init__(file, encoding="latin1")
-        self.storages: dict[str, Tensor] = {}
-        self._read = read
+        self._budget, self._persistent = budget, persistent
+        self._builders = _BUILT_IN | builders
+        self._kept: list[Any] = []
+        """What the stand-ins hold."""
 
-    def persistent_load(self, record: Any) -> Any:
-        if record[0] == "module":  # the old format keeps a class's source beside it
-            return record[1]
-        _, kind, key, _device, count, *_ = record
-        dtype = _STORAGES.get(origin_of(kind).rpartition(".")[2].removesuffix("Storage"))
-        if dtype is None:
-            return kind()
-        if key not in self.storages:
-            self.storages[key] = self._read(key, dtype, count)
-        return self.storages[key]
+    def load(self, file: IO[bytes]) -> Any:
+        stack: list[Any] = []
+        below: list[list[Any]] = []
+        memo: dict[int, Any] = {}
+        for opcode, argument, _ in pickletools.genops(file):
+            self._budget.step()
+            name = opcode.name
+            if name in _LITERALS:
+                stack.append(argument)
+            elif name in ("BINPUT", "LONG_BINPUT", "MEMOIZE"):
+                memo[len(memo) if argument is None else argument] = stack[-1]
+            elif name in ("BINGET", "LONG_BINGET"):
+                stack.append(memo[argument or 0])
+            elif name == "MARK":
+                below.append(stack)
+                stack = []
+            elif name == "GLOBAL":
+                stack.append(StandIn(str(argument).replace(" ", ".")))
+            elif name not in ("PROTO", "FRAME", "STOP"):
+                takes, marked = opcode.stack_before, []
+                if pickletools.markobject in takes:
+                    takes, marked, stack = takes[:-2], stack, below.pop()
+                operands = [stack.pop() for _ in takes][::-1] + marked
+                if opcode.stack_after:
+                    stack.append(self._result(name, operands))
+        self._budget.walk([stack[-1], *self._kept])
+        return stack[-1]
 
-    def find_class(self, module: str, name: str) -> Any:
-        origin = f"{module}.{name}"
-        if origin == "collections.OrderedDict":
-            return OrderedDict
-        if origin in _BUILDERS:
-            # A fresh object each time, since a pickle can set attributes on what it is handed.
-            return partial(_BUILDERS[origin])
-        return type("StandIn", (StandIn,), {"origin": origin})
+    def _result(self, name: str, operands: list[Any]) -> Any:
+        match name:
+            case "TUPLE" | "TUPLE1" | "TUPLE2" | "TUPLE3":
+                return tuple(operands)
+            case "REDUCE" | "NEWOBJ" | "NEWOBJ_EX":
+                return self.call(*operands[:2])
+            case "BINPERSID":
+                self._budget.walk(operands)
+                return self._persistent(*operands)
+            case "SETITEM" | "SETITEMS" | "APPEND" | "APPENDS" | "ADDITEMS":
+                return self._fill(name, operands[0], operands[1:])
+            case "BUILD":
+                return self._set_state(*operands)
+            case "STACK_GLOBAL":
+                return StandIn(".".join(self._keys(operands)))
+            case "FROZENSET":
+                return frozenset(self._keys(operands))
+            case _ if name in _EMPTY:
+                return _EMPTY[name]()
+            case _ if name in _CONSTANTS:
+                return _CONSTANTS[name]
+        raise UnpicklingError(f"torch.save never writes the instruction {name}")
 
+    def call(self, function: StandIn, arguments: tuple[Any, ...]) -> Any:
+        if type(function) is not StandIn or type(arguments) is not tuple:
+            raise UnpicklingError("it calls what is no function")
+        if function.origin not in self._builders:
+            self._kept.append(arguments)
+            return StandIn(function.origin, arguments)
+        self._budget.walk([arguments])
+        return self._builders[function.origin](*arguments)
 
-def _tensor(storage: Tensor, offset: int, size: Any, stride: Any, *_: Any) -> Tensor:
-    if math.prod(size) > max(storage.numel(), _MAX_EXPANDED):
-        raise pickle.UnpicklingError("a tensor is far larger than its data")
-    return storage.as_strided(size, stride, offset)
+    def _fill(self, name: str, target: Any, items: list[Any]) -> Any:
+        if name.startswith("SET") and isinstance(target, dict):
+            target.update(zip(self._keys(items[::2]), items[1::2], strict=True))
+        elif name.startswith("APPEND") and isinstance(target, list):
+            target += items
+        elif name == "ADDITEMS" and isinstance(target, set):
+            target.update(self._keys(items))
+        elif not isinstance(target, StandIn):  # A subclass of those keeps none of its items.
+            raise UnpicklingError(f"it adds items to a {type(target).__name__}")
+        return target
 
+    def _set_state(self, target: Any, state: Any) -> Any:
+        self._kept.append(state)
+        if isinstance(target, StandIn):
+            target.state = state
+        elif isinstance(target, OrderedDict):  # A state dict lists its modules there.
+            vars(target)["_metadata"] = state.get("_metadata", ())
+        else:
+            raise UnpicklingError(f"it sets the state of a {type(target).__name__}")
+        return target
 
-def _numpy_scalar(dtype: StandIn, data: Any = b"") -> Any:
-    code = dtype.arguments[0]
-    return np.frombuffer(data, code)[0].item() if code[0] in "fiub" else dtype
-
-
-_BUILDERS: dict[str, Callable[..., Any]] = {
-    "_codecs.encode": lambda text, _: str.encode(text, "latin1"),
-    "numpy._core.multiarray.scalar": _numpy_scalar,
-    "numpy.core.multiarray.scalar": _numpy_scalar,
-    "__builtin__.set": lambda items=(): set(items),
-    "builtins.set": lambda items=(): set(items),
-    "torch.Size": lambda sizes: tuple(sizes),
-    "torch._tensor._rebuild_from_type_v2": lambda build, _kind, arguments, _: build(*arguments),
-    "torch._utils._rebuild_parameter": lambda data, *_: data,
-    "torch._utils._rebuild_parameter_with_state": lambda data, *_: data,
-    "torch._utils._rebuild_tensor": _tensor,
-    "torch._utils._rebuild_tensor_v2": _tensor,
-    "torch.storage._load_from_bytes": lambda data: load_stream(io.BytesIO(data)),
-}
+    def _keys(self, keys: list[Any]) -> list[Any]:
+        if any(isinstance(key, str) and len(key) > MAX_KEY_LENGTH for key in keys):
+            raise OverLimit(f"has a key of over {MAX_KEY_LENGTH:,} characters")
+        self._budget.walk(keys)
+        return keys

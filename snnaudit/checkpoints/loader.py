@@ -1,5 +1,6 @@
 """Load a model with nothing guessed in silence."""
 
+import hashlib
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,11 +9,11 @@ from torch import nn
 
 from snnaudit.checkpoints import native
 from snnaudit.checkpoints.answers import REQUIRED, Answers, CardSource, card_beside
+from snnaudit.checkpoints.containers import blaming
 from snnaudit.checkpoints.conventions import drive
 from snnaudit.checkpoints.equations import declare_equations
 from snnaudit.checkpoints.readers import read_file, read_module
 from snnaudit.checkpoints.reading import Reading
-from snnaudit.checkpoints.rewrite import fine_tuning_hashes
 from snnaudit.checkpoints.stale import forget_state
 from snnaudit.checkpoints.weights import refuse_non_finite
 from snnaudit.errors import SnnauditError
@@ -20,6 +21,8 @@ from snnaudit.files import file_sha256
 from snnaudit.network import frameworks
 from snnaudit.schema.card import Card
 from snnaudit.schema.model import ModelInfo
+
+_STATISTICS = ("running_mean", "running_var", "num_batches_tracked")
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,14 @@ class Examination:
     @property
     def parameters(self) -> int | None:
         own = [] if self.reading.network is None else [*self.reading.network.parameters()]
-        return sum(part.numel() for part in own or self.reading.tensors.values()) or None
+        neurons = {neuron.name for neuron in self.reading.neurons}
+        # A state dict does not say which of its tensors are learnt.
+        likely = [
+            tensor
+            for name, tensor in self.reading.tensors.items()
+            if name.rpartition(".")[0] not in neurons and not name.endswith(_STATISTICS)
+        ]
+        return sum(part.numel() for part in own or likely) or None
 
 
 def load_model(
@@ -74,7 +84,7 @@ def load_model(
     complete, trained = answers.card(), reading.trained
     info = ModelInfo(
         name=path.name if path else answers.model,
-        sha256=file_sha256(path) if path else None,
+        sha256=_sha256(path, *reading.data_files) if path else None,
         format=reading.format,
         framework=found.framework,
         architecture=complete.architecture,
@@ -87,10 +97,14 @@ def load_model(
         history=trained.training.history if trained else (),
         notes=reading.notes,
     )
-    if trained:
-        return LoadedModel(found.module, complete, info, trained.training_hashes)
-    hashes = fine_tuning_hashes(path, reading.format == "safetensors") if path else None
-    return LoadedModel(found.module, complete, info, hashes or None)
+    hashes = trained.training_hashes if trained else reading.training_hashes or None
+    return LoadedModel(found.module, complete, info, hashes)
+
+
+def _sha256(*files: Path) -> str:
+    """One file's own digest, or the digest of several files' digests."""
+    digests = "".join(map(file_sha256, files))
+    return digests if len(files) == 1 else hashlib.sha256(digests.encode()).hexdigest()
 
 
 def examine(
@@ -106,7 +120,8 @@ def examine(
         if card is None and path.is_file() and card_beside(path).is_file():
             card = card_beside(path) if card_beside(path) != path else None
         answers = Answers(str(path), card)
-        reading = read_file(path, answers, source, allow_code)
+        with blaming(path):
+            reading = read_file(path, answers, source, allow_code)
     refuse_non_finite(reading.tensors.items(), answers.model)
 
     module = reading.network

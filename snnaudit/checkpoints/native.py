@@ -4,7 +4,7 @@
  "state_dict": {...}, "training_hashes": uint8 [images, 8]}
 """
 
-import os
+import io
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,8 +14,9 @@ import torch
 from torch import Tensor
 
 from snnaudit import zoo
+from snnaudit.checkpoints.weights import check_size
 from snnaudit.errors import SnnauditError
-from snnaudit.files import replacing, validate
+from snnaudit.files import refuse_newer, replacing, validate
 from snnaudit.schema.card import Card
 from snnaudit.schema.model import Epoch
 from snnaudit.schema.record import Record
@@ -58,18 +59,17 @@ def is_native(contents: object) -> bool:
 def read(contents: Mapping[str, Any], path: Path) -> Native:
     """Check what was unpickled from `path`."""
     version, state = contents.get("version"), contents.get("state_dict")
-    if isinstance(version, int) and version > VERSION:
-        raise SnnauditError(
-            f"{path}: checkpoint format {version} is newer than this release; upgrade snnaudit."
-        )
+    refuse_newer(path, "checkpoint", version, VERSION)
     hashes = contents.get("training_hashes")
     if not (
-        isinstance(state, Mapping)
+        type(version) is int
+        and isinstance(state, Mapping)
         and all(isinstance(tensor, Tensor) for tensor in state.values())
         and isinstance(hashes, Tensor)
         and (hashes.dtype, hashes.shape[1:]) == (torch.uint8, (HASH_BYTES,))
     ):
         raise SnnauditError(f"{path}: this snnaudit checkpoint is damaged. Restore it from a copy.")
+    check_size(state)
     return Native(
         card=validate(Card, contents.get("card", {}), f"{path}: its card"),
         training=validate(Training, contents.get("training", {}), f"{path}: its training record"),
@@ -93,9 +93,7 @@ def write(native: Native, path: Path) -> None:
 
 
 def save_atomically(contents: Mapping[str, Any], path: Path) -> None:
-    # Given a path, torch would write the scratch file's name into the archive.
-    with replacing(path) as scratch, scratch.open("wb") as file:
-        torch.save(contents, file)
-        # Or a power cut could leave an empty file in the place of the last good one.
-        file.flush()
-        os.fsync(file.fileno())
+    # Given a path, torch would write its name into the archive, and hide a full disk's error.
+    torch.save(contents, buffer := io.BytesIO())
+    with replacing(path) as scratch:
+        scratch.write_bytes(buffer.getbuffer())

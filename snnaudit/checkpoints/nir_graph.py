@@ -1,5 +1,7 @@
 """Run a NIR graph's nodes directly, since the frameworks' importers disagree with each other."""
 
+import math
+from collections import defaultdict
 from collections.abc import Iterator
 from graphlib import TopologicalSorter
 from pathlib import Path
@@ -8,9 +10,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from snnaudit.checkpoints.containers import damaged, optional_library
+from snnaudit.checkpoints.containers import check_unpacked, optional_library
 from snnaudit.checkpoints.nir_layers import NEURONS, Settings, kind, make_layer
 from snnaudit.errors import SnnauditError
+from snnaudit.limits import MAX_DEPTH, MAX_INPUT_VALUES, MAX_LAYERS, MAX_TENSORS, OverLimit
 from snnaudit.network.neuron import NeuronCell
 
 Edge = tuple[str, str]
@@ -19,19 +22,46 @@ Edge = tuple[str, str]
 def read(path: Path) -> tuple[dict[str, Any], list[Edge]]:
     """The nodes by name and the edges, with subgraphs opened up."""
     nir = optional_library("nir", "nir", path)
-    try:
-        graph = nir.read(path, type_check=False)
-        nodes, edges = dict(_nodes(graph, "")), list(_edges(graph, ""))
-    except KeyError as error:
-        raise SnnauditError(
-            f"{path}: an HDF5 file, but not a NIR graph. Export it to NIR."
-        ) from error
-    except Exception as error:
-        raise damaged(path, error) from error
+    _check_layout(path)
+    graph = nir.read(path, type_check=False)
+    nodes, edges = dict(_nodes(graph, "")), list(_edges(graph, ""))
+    if max(len(nodes), len(edges)) > MAX_LAYERS:
+        raise OverLimit(f"has over {MAX_LAYERS:,} nodes or edges")
     if unknown := {name for edge in edges for name in edge} - nodes.keys():
-        raise damaged(path, ValueError(f"an edge leads to '{min(unknown)}', which is no node"))
+        raise ValueError(f"an edge leads to '{min(unknown)}', which is no node")
+    if len(set(edges)) < len(edges):
+        raise ValueError("it lists an edge twice")
     # HDF5 sorts names as text, and "10" would come before "2".
     return dict(sorted(nodes.items(), key=lambda item: item[0].zfill(4))), edges
+
+
+def _check_layout(path: Path) -> None:
+    """Follow every link that `nir.read` would, and add up what it would allocate."""
+    import h5py
+
+    size, unpacked, entries, seen = path.stat().st_size, 0, 0, set()
+    with h5py.File(path) as file:
+        if "node" not in file:
+            raise SnnauditError(f"{path}: an HDF5 file, but not a NIR graph. Export it to NIR.")
+        groups = [(file, 0)]
+        for group, depth in groups:
+            if depth > MAX_DEPTH:
+                raise OverLimit(f"nests its groups over {MAX_DEPTH} deep")
+            for name in group:
+                is_here = isinstance(group.get(name, getlink=True), h5py.HardLink)
+                item = group[name] if is_here else None
+                if isinstance(item, h5py.Group) and item not in seen:
+                    seen.add(item)
+                    groups.append((item, depth + 1))
+                elif isinstance(item, h5py.Dataset) and not (item.is_virtual or item.external):
+                    values = max(item.size or 0, math.prod(item.chunks or ()))
+                    unpacked += values * max(item.dtype.itemsize, torch.float32.itemsize)
+                    entries += values if item.dtype.hasobject else 0
+                else:
+                    raise ValueError(f"'{name}' is a link, which NIR never writes")
+                check_unpacked(size, unpacked)
+                if (entries := entries + 1) > MAX_TENSORS:
+                    raise OverLimit(f"holds over {MAX_TENSORS:,} tensors and names")
 
 
 def _nodes(graph: Any, prefix: str) -> Iterator[tuple[str, Any]]:
@@ -83,8 +113,15 @@ class Network(nn.Module):
     ) -> None:
         super().__init__()
         self._input, self._output = ports(nodes, edges, model)
-        edges, self._delayed = _feedback(nodes, edges, self._input)
-        self._sources = {stop: [a for a, b in edges if b == stop] for _, stop in edges}
+        reached, self._delayed = _feedback(nodes, edges, self._input)
+        self._sources: dict[str, list[str]] = {}
+        for start, stop in reached:
+            self._sources.setdefault(stop, []).append(start)
+        if loose := [edge for edge in {*edges} - {*reached} if edge[1] in self._sources]:
+            raise SnnauditError(
+                f"{model}: '{min(loose)[0]}' feeds '{min(loose)[1]}', but no path leads to it from "
+                "the input. Export the graph again."
+            )
         direct = {
             b: [a for a in starts if (a, b) not in self._delayed]
             for b, starts in self._sources.items()
@@ -93,6 +130,8 @@ class Network(nn.Module):
         if self._output not in self._order:
             raise SnnauditError(f"{model}: no path leads from its input to its output.")
         self._shapes = {a: nodes[a].output_type["output"].tolist() for a, _ in self._delayed}
+        if any(math.prod(shape) > MAX_INPUT_VALUES for shape in self._shapes.values()):
+            raise OverLimit(f"feeds back over {MAX_INPUT_VALUES:,} values")
         # Set directly, since `add_module` refuses names with dots.
         for name in self._order:
             self._modules[name] = make_layer(nodes[name], settings, f"{model}: node '{name}'")
@@ -122,18 +161,22 @@ class Network(nn.Module):
 
 def _feedback(nodes: dict[str, Any], edges: list[Edge], first: str) -> tuple[list[Edge], set[Edge]]:
     """The edges that the input reaches, and those among them that are delayed to open a cycle."""
-    reached, delayed = [], set()
-
-    def visit(path: list[str], seen: set[str]) -> None:
-        for edge in sorted(edge for edge in edges if edge[0] == path[-1]):
-            reached.append(edge)
-            if edge[1] in path:
-                delayed.add(_towards_spikes(edge, nodes, edges))
-            elif edge[1] not in seen:
-                seen.add(edge[1])
-                visit([*path, edge[1]], seen)
-
-    visit([first], set())
+    leaving = defaultdict(list)
+    for start, stop in sorted(edges):
+        leaving[start].append((start, stop))
+    reached, delayed, seen = [], set(), {first}
+    path = {first: iter(leaving[first])}  # depth first, with each node's edges yet to follow
+    while path:
+        edge = next(next(reversed(path.values())), None)
+        if edge is None:
+            path.popitem()
+            continue
+        reached.append(edge)
+        if edge[1] in path:
+            delayed.add(_towards_spikes(edge, nodes, edges))
+        elif edge[1] not in seen:
+            seen.add(edge[1])
+            path[edge[1]] = iter(leaving[edge[1]])
     return reached, delayed
 
 

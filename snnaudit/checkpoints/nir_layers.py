@@ -102,6 +102,8 @@ def _dynamics(node: Any, settings: Settings, where: str) -> Dynamics:
         return torch.tensor(getattr(node, name, default), dtype=torch.float64)
 
     def leak(tau: str) -> Tensor:
+        if (field(tau) < 0).any():
+            raise SnnauditError(f"{where} has a negative time constant. Export the graph again.")
         steps = settings.dt / field(tau)
         if settings.leak == "exponential":
             return 1 - torch.exp(-steps)

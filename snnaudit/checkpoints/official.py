@@ -45,6 +45,8 @@ def read_official(reading: Reading, saved: Mapping[str, Any], answers: Answers) 
     except SnnauditError as error:
         raise SnnauditError(f"{answers.model}: {error}") from error
 
+    for setting in found.outranked:
+        answers.read_argument(setting.name, setting.value, setting.detail)
     for setting in found.settings:
         if setting.origin != "given":
             answers.record(setting)

@@ -1,6 +1,7 @@
 """An ONNX file, run by onnxruntime."""
 
 import copy
+import math
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -9,9 +10,10 @@ import torch
 from torch import Tensor
 
 from snnaudit.checkpoints.answers import Answers
-from snnaudit.checkpoints.containers import damaged, optional_library
+from snnaudit.checkpoints.containers import optional_library
 from snnaudit.checkpoints.exported import UNSEEN, Exported, Operation, check_dynamics
 from snnaudit.errors import SnnauditError
+from snnaudit.limits import MAX_ONNX_BYTES, MAX_VALUES, OverLimit, check_expansion, in_units
 
 _PACKAGES = "onnx onnxruntime"
 
@@ -20,14 +22,7 @@ class OnnxModel(Exported):
     def __init__(self, path: Path, answers: Answers) -> None:
         onnx = optional_library("onnx", _PACKAGES, path)
         optional_library("onnxruntime", _PACKAGES, path)
-        try:
-            model = onnx.load(path, format="protobuf")
-        except onnx.checker.ValidationError as error:
-            raise SnnauditError(
-                f"{path}: its weights are in a .data file that is not beside it. Copy that too."
-            ) from error
-        except Exception as error:
-            raise damaged(path, error) from error
+        model, self.data_files = _load(onnx, path)
         stored = {tensor.name for tensor in model.graph.initializer}
         inputs = [value for value in model.graph.input if value.name not in stored]
         if len(inputs) != 1:
@@ -56,7 +51,10 @@ class OnnxModel(Exported):
         options.log_severity_level = 4
         try:
             return onnxruntime.InferenceSession(
-                self._model.SerializeToString(), options, providers=["CPUExecutionProvider"]
+                self._model.SerializeToString(),
+                options,
+                providers=["CPUExecutionProvider"],
+                enable_fallback=False,
             )
         except Exception as error:
             raise SnnauditError(
@@ -77,6 +75,57 @@ class OnnxModel(Exported):
             dtype = numpy_helper.to_array(tensor).dtype
             tensor.CopyFrom(numpy_helper.from_array(values.astype(dtype), tensor.name))
         return twin
+
+
+def _load(onnx: Any, path: Path) -> tuple[Any, tuple[Path, ...]]:
+    """The model, and the files beside it that hold its weights."""
+    sizes = {path: path.stat().st_size}
+    loaded, helper = sizes[path], onnx.external_data_helper
+    _check_bytes(loaded)
+    model = onnx.load(path, format="protobuf", load_external_data=False)
+    _check_shapes(onnx.shape_inference.infer_shapes(model).graph)
+    for tensor in filter(helper.uses_external_data, _tensors(model.graph)):
+        place = helper.ExternalDataInfo(tensor)
+        if not (file := path.parent / place.location).is_file():
+            raise SnnauditError(
+                f"{path}: its weights are in {place.location}, which is not beside it. "
+                "Copy that too."
+            )
+        sizes[file] = file.stat().st_size
+        loaded += place.length or sizes[file]
+    _check_bytes(loaded)
+    check_expansion(sum(sizes.values()), loaded)
+    helper.load_external_data_for_model(model, str(path.parent))
+    return model, tuple(sorted(sizes.keys() - {path}))
+
+
+def _check_bytes(size: int) -> None:
+    if size > MAX_ONNX_BYTES:
+        raise OverLimit(f"is over {in_units(MAX_ONNX_BYTES)} with its weights")
+
+
+def _check_shapes(graph: Any) -> None:
+    """A few bytes can ask the runtime for a constant of any size."""
+    shapes = [
+        [side.dim_value for side in value.type.tensor_type.shape.dim]
+        for part in _graphs(graph)
+        for value in (*part.value_info, *part.output)
+    ]
+    shapes += [tensor.dims for part in _graphs(graph) for tensor in part.sparse_initializer]
+    if any(math.prod(filter(None, shape)) > MAX_VALUES for shape in shapes):
+        raise OverLimit(f"computes a tensor of over {MAX_VALUES:,} values")
+
+
+def _graphs(graph: Any) -> Iterator[Any]:
+    yield graph
+    for node in _nodes(graph):
+        yield from (attribute.g for attribute in node.attribute if attribute.HasField("g"))
+
+
+def _tensors(graph: Any) -> Iterator[Any]:
+    for part in _graphs(graph):
+        yield from part.initializer
+        yield from (attribute.t for node in part.node for attribute in node.attribute)
 
 
 def _nodes(graph: Any) -> Iterator[Any]:

@@ -14,9 +14,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from snnaudit.checkpoints.inert import StandIn, origin_of
+from snnaudit.checkpoints.inert import StandIn
 from snnaudit.checkpoints.saved import NOT_THE_NETWORKS, is_plain
-from snnaudit.errors import SnnauditError
+from snnaudit.limits import MAX_DEPTH, MAX_KEY_LENGTH, MAX_LAYERS, MAX_TENSORS, OverLimit
 from snnaudit.network import frameworks
 
 _KNOWN_PLACES = re.compile(
@@ -29,7 +29,6 @@ _PLAIN_LAYERS = {
     *("Flatten", "Unflatten", "Identity", "ZeroPad2d", "ReLU", "Sigmoid", "Softmax", "LogSoftmax"),
 }
 _BOOKKEEPING = {*vars(nn.Module()), "mem", "syn", "spk", "reset", "v_mem", "i_syn", "v", "v_seq"}
-_MAX_MODULES, _MAX_DEPTH = 10_000, 100
 
 
 class NeedsSource(Exception):
@@ -47,18 +46,22 @@ def modules_of(module: StandIn, name: str = "") -> Iterator[tuple[str, StandIn]]
             yield from modules_of(child, f"{name}.{key}".lstrip("."))
 
 
-def refuse_endless(module: StandIn, model: str) -> None:
+def _refuse_endless(module: StandIn) -> None:
     """A pickle may share its modules without bound, or hold one within itself."""
-    for count, (layer, _) in enumerate(modules_of(module)):
-        if count > _MAX_MODULES or layer.count(".") > _MAX_DEPTH:
-            raise SnnauditError(
-                f"{model}: has over {_MAX_MODULES:,} modules, or nests them over {_MAX_DEPTH} "
-                "deep. Save its state_dict() instead."
-            )
+    tensors = 0
+    for count, (layer, part) in enumerate(modules_of(module)):
+        tensors += len(_tensors(part))
+        if count > MAX_LAYERS or tensors > MAX_TENSORS:
+            raise OverLimit(f"has over {MAX_LAYERS:,} modules or {MAX_TENSORS:,} tensors")
+        if layer.count(".") > MAX_DEPTH:
+            raise OverLimit(f"nests its modules over {MAX_DEPTH} deep")
+        if len(layer) > MAX_KEY_LENGTH:
+            raise OverLimit(f"has a key of over {MAX_KEY_LENGTH:,} characters")
 
 
 def state_of(module: StandIn) -> dict[str, Any]:
     """What `state_dict()` would have given."""
+    _refuse_endless(module)
     state = {}
     for layer, part in modules_of(module):
         unsaved = part.attributes.get("_non_persistent_buffers_set", ())
@@ -117,8 +120,8 @@ def _rebuild(module: StandIn) -> nn.Module:
     for hooks in ("_forward_hooks", "_forward_pre_hooks"):
         for hook in attributes.get(hooks, {}).values():
             # Sinabs' own hooks only count; any other may change what the layer does.
-            if not origin_of(hook).startswith("sinabs."):
-                raise NeedsSource(f"the hook {origin_of(hook)}")
+            if not hook.origin.startswith("sinabs."):
+                raise NeedsSource(f"the hook {hook.origin}")
     if "forward" in attributes:
         raise NeedsSource("a replaced forward method")
     if not _KNOWN_PLACES.match(module.origin):
@@ -211,13 +214,11 @@ def _impersonate(module: StandIn, base: type[nn.Module]) -> nn.Module:
 
 def _revive(value: Any) -> Any:
     """For a class, method or object: something with its name and its plain attributes."""
-    is_object = isinstance(value, StandIn)
-    if not is_object and not (isinstance(value, type) and issubclass(value, StandIn)):
+    if not isinstance(value, StandIn):
         return value
     module, _, name = value.origin.rpartition(".")
-    if is_object and name == "getattr":
+    if name == "getattr" and value.arguments:
         owner, name = value.arguments
         module = _revive(owner).__module__
-    attributes = value.attributes if is_object else {}
-    plain = {key: item for key, item in attributes.items() if not isinstance(item, dict)}
+    plain = {key: item for key, item in value.attributes.items() if not isinstance(item, dict)}
     return SimpleNamespace(**plain | {"__module__": module, "__name__": name})

@@ -9,13 +9,16 @@ from torch import Tensor, nn
 from snnaudit.checkpoints import native, nir_graph, nir_layers, pickled, saved, weights
 from snnaudit.checkpoints.answers import Answers
 from snnaudit.checkpoints.containers import Container, open_container
+from snnaudit.checkpoints.entries import choose_copy, find_weights
 from snnaudit.checkpoints.exported import Program, read_image
 from snnaudit.checkpoints.official import read_native, read_official
 from snnaudit.checkpoints.onnx_model import OnnxModel
 from snnaudit.checkpoints.reading import Reading, not_images
 from snnaudit.checkpoints.source import build
 from snnaudit.errors import SnnauditError
+from snnaudit.limits import MAX_PADDING, OverLimit
 from snnaudit.network import frameworks
+from snnaudit.network.graph import leaves
 from snnaudit.schema.model import NeuronInfo
 
 # The names under which each framework saves something of its neurons.
@@ -64,14 +67,17 @@ def read_file(path: Path, answers: Answers, source: str | None, allow_code: bool
         )
         return Reading(container.format, needs="--allow-code", obstacle=obstacle)
     obstacle = not_images(box.shape[-3:]) if box.shape and len(box.shape) > 3 else None
-    return Reading(container.format, box.weights(), None if obstacle else box, obstacle=obstacle)
+    network, files = None if obstacle else box, box.data_files
+    return Reading(container.format, box.weights(), network, obstacle=obstacle, data_files=files)
 
 
 def _read_torch(container: Container, answers: Answers, source: str | None) -> Reading:
-    found = weights.find_weights(container.contents, answers)
+    found = find_weights(container.contents, answers)
+    weights.check_size(found)
     state = weights.state_dict(found, answers.model)
     entries = container.contents if isinstance(container.contents, Mapping) else {}
     reading = Reading("state dict", state, stored_accuracy=saved.accuracy(entries))
+    reading.training_hashes = container.training_hashes
     if is_whole := pickled.is_module(found):
         reading.format = "pickled model"
     elif "pytorch-lightning_version" in entries:
@@ -89,7 +95,7 @@ def _read_torch(container: Container, answers: Answers, source: str | None) -> R
     if source:
         try:
             if (network := build(source, options, answers)) is not None:
-                weights.load_into(network, found, state)
+                _fill(network, found, container, reading, answers)
             reading.network = network
         except weights.Misfit as fault:
             reading.needs = ""
@@ -106,7 +112,7 @@ def _read_torch(container: Container, answers: Answers, source: str | None) -> R
     unknown = "weights, but not the network that uses them"
     if is_whole:
         try:
-            reading.network = pickled.rebuild(found)
+            reading.network = _bounded(pickled.rebuild(found))
             return reading
         except pickled.NeedsSource as part:
             unknown = f"a model whose forward pass depends on {part}"
@@ -115,6 +121,20 @@ def _read_torch(container: Container, answers: Answers, source: str | None) -> R
     reading.needs = "--source FILE.py:CLASS"
     reading.obstacle = f"holds {unknown}. Name its class with {reading.needs}."
     return reading
+
+
+def _fill(
+    network: nn.Module, found: Any, container: Container, reading: Reading, answers: Answers
+) -> None:
+    entry = answers["weights"]
+    if not pickled.is_module(found):
+        choose_copy(network, reading.tensors, answers)
+    if answers.is_open("weights"):
+        return
+    if answers["weights"] != entry:
+        found = find_weights(container.contents, answers)
+        reading.tensors = weights.state_dict(found, answers.model)
+    weights.load_into(network, found, dict(reading.tensors))
 
 
 def _read_nir(path: Path, answers: Answers) -> Reading:
@@ -129,9 +149,18 @@ def _read_nir(path: Path, answers: Answers) -> Reading:
     read_image(shape, answers, "the graph's input")
     reading = Reading("NIR", tensors, neurons=neurons, obstacle=not_images(shape))
     if (settings := nir_layers.settle(answers)) and not reading.obstacle:
-        reading.network = nir_graph.Network(nodes, edges, settings, answers.model)
+        reading.network = _bounded(nir_graph.Network(nodes, edges, settings, answers.model))
         answers.read("forward.time", "loop", "the graph, which is one time step")
     return reading
+
+
+def _bounded(network: nn.Module) -> nn.Module:
+    """Unlike a weight, these numbers ask for memory without taking any room in the file."""
+    for layer, module in network.named_modules():
+        for name in ("padding", "dilation", "output_size"):
+            if any(side > MAX_PADDING for side in leaves(getattr(module, name, ()), int)):
+                raise OverLimit(f"gives '{layer}' a {name} of over {MAX_PADDING}")
+    return network
 
 
 def _saved_neurons(found: Any, state: Mapping[str, Tensor]) -> tuple[NeuronInfo, ...]:

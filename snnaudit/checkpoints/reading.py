@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from torch import Tensor, nn
 
@@ -25,6 +26,9 @@ class Reading:
     stored_accuracy: float | None = None
     notes: tuple[str, ...] = ()
     trained: Native | None = None
+    training_hashes: frozenset[str] = frozenset()
+    data_files: tuple[Path, ...] = ()
+    """Further files that hold its weights."""
 
 
 def not_images(shape: Sequence[object]) -> str | None:

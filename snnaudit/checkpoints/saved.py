@@ -48,7 +48,7 @@ def accuracy(entries: Mapping[str, Any]) -> float | None:
 def read_timesteps(options: Mapping[str, Any], answers: Answers) -> None:
     for key in TIMESTEP_NAMES:
         if type(options.get(key)) is int and options[key] > 0:
-            answers.read("timesteps", options[key], f"the saved argument '{key}'")
+            answers.read_argument("timesteps", options[key], f"the saved argument '{key}'")
             return
 
 
@@ -57,7 +57,7 @@ def read_normalisation(entries: Mapping[str, Any], answers: Answers) -> None:
     options = arguments(entries)
     for key in ("mean", "std"):
         if "eval_metric" in options and key in options:
-            answers.read(f"input.{key}", options[key], f"the saved argument '{key}'")
+            answers.read_argument(f"input.{key}", options[key], f"the saved argument '{key}'")
 
 
 def read_classes(entries: Mapping[str, Any], answers: Answers) -> None:

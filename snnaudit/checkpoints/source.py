@@ -93,8 +93,9 @@ def _settle_arguments(factory: Any, name: str, saved: Mapping[str, Any], answers
         counts_steps = key in TIMESTEP_NAMES and (
             default in (None, parameter.empty) or (type(default) is int and default > 1)
         )
-        if key in saved and key not in NOT_THE_NETWORKS:
-            answers.read(setting, saved[key], "the saved arguments")
+        follows_card = counts_steps and answers.is_overridden("timesteps")
+        if key in saved and key not in NOT_THE_NETWORKS and not follows_card:
+            answers.read_argument(setting, saved[key], "the saved arguments")
         elif counts_steps and answers["timesteps"]:
             answers.assume(setting, answers["timesteps"], "the same as timesteps")
         elif is_plain(default) and key not in NOT_THE_NETWORKS:

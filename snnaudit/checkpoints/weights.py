@@ -1,23 +1,21 @@
-"""Find the weights in what a training script saved, and put them into a network exactly."""
+"""Check a file's weights, and put them into a network exactly."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from snnaudit.checkpoints.answers import Answers
 from snnaudit.checkpoints.inert import StandIn
-from snnaudit.checkpoints.pickled import differences, is_module, refuse_endless, state_of
+from snnaudit.checkpoints.pickled import differences, is_module, state_of
 from snnaudit.errors import SnnauditError
+from snnaudit.limits import MAX_TENSORS, MAX_VALUES, OverLimit, check_expansion
 from snnaudit.network import frameworks
 from snnaudit.network.frameworks.snntorch import RESETS
 
 State = dict[str, Tensor]
 
-_USUAL_ENTRIES = {"state_dict", "model", "model_state_dict", "model_state", "net", "net_state_dict"}
-_MAX_VALUES = 10**9
 _NEURON_STATE = {"mem", "syn", "spk", "syn_exc", "syn_inh", "reset", "v_mem", "i_syn"}
 # What only some library versions, profilers or loss functions save. None of it affects the output.
 _BOOKKEEPING = re.compile(
@@ -26,71 +24,35 @@ _BOOKKEEPING = re.compile(
 )
 
 
-def find_weights(contents: Any, answers: Answers) -> Any:
-    """The state dict or pickled module that holds the model, among all that the file has."""
-    entries = dict(_entries(contents, "", depth=3, seen=set()))
-    if not entries:
-        raise SnnauditError(
-            f"{answers.model}: holds no weights. Save the model's state_dict() with torch.save."
-        )
-    if list(entries) == [""] and answers["weights"] is None:
-        return entries[""]
-    names = ", ".join(f'"{name}"' for name in entries if name)
-    plain = [name for name in entries if "ema" not in re.split(r"[._]", name.lower())] or [*entries]
-    usual = [name for name in plain if name in _USUAL_ENTRIES] or plain
-    if len(entries) == 1:
-        answers.offer("weights", usual[0], "the file's only weights")
-    elif len(plain) == 1 or (len(usual) == 1 and set(plain) == {"", usual[0]}):
-        answers.assume("weights", usual[0], f"not the moving average, as in timm; it has {names}")
-    chosen = answers.require("weights", f"which of {names} to audit")
-    if chosen is None:
-        return entries[usual[0]]
-    if chosen not in entries:
-        held = f"It has {names}." if names else "Remove that line, since the file has only one set."
-        raise SnnauditError(f'{answers.model}: no weights called "{chosen}". {held}')
-    return entries[chosen]
-
-
-def _entries(value: Any, name: str, depth: int, seen: set[int]) -> Iterable[tuple[str, Any]]:
-    if id(value) in seen:
-        return
-    if is_module(value):
-        yield name, value
-        return
-    if isinstance(value, list | tuple) and not name:
-        value = {str(index): item for index, item in enumerate(value)}
-    if not isinstance(value, Mapping) or "param_groups" in value or not depth:
-        return
-    seen.add(id(value))
-    items = {key: item for key, item in value.items() if isinstance(key, str)}
-    if any(isinstance(item, Tensor) and item.ndim > 1 for item in items.values()):
-        yield name, value
-    for key, item in items.items():
-        yield from _entries(item, f"{name}.{key}".lstrip("."), depth - 1, seen)
-
-
 def state_dict(weights: Any, model: str) -> State:
     """The tensors by their plain names, in single precision at least."""
-    if is_module(weights):
-        refuse_endless(weights, model)
     named = state_of(weights) if is_module(weights) else weights
     for name, value in named.items():
-        if isinstance(value, StandIn) and value.origin.startswith("torch._utils."):
+        is_foreign = isinstance(value, StandIn) and value.origin.startswith("torch._utils.")
+        if is_foreign or (isinstance(value, Tensor) and value.is_complex()):
             raise SnnauditError(
-                f"{model}: '{name}' is a quantised or sparse tensor. Save the model with dense "
-                "floating-point weights; a chip profile does the rounding."
+                f"{model}: '{name}' is a quantised, sparse or complex tensor. Save the model "
+                "with dense floating-point weights; a chip profile does the rounding."
             )
     tensors = {k: v for k, v in named.items() if isinstance(k, str) and isinstance(v, Tensor)}
-    if sum(map(Tensor.numel, tensors.values())) > _MAX_VALUES:
-        raise SnnauditError(f"{model}: holds over a billion values, the limit for a model.")
-    return {plain: _widened(tensors[name]) for plain, name in _plain_names(tensors).items()}
+    return {plain: _widened(tensors[name]) for plain, name in plain_names(tensors).items()}
+
+
+def check_size(weights: Any) -> None:
+    """Of a file's weights, before anything is made of them."""
+    named = state_of(weights) if is_module(weights) else weights
+    tensors = [value for value in named.values() if isinstance(value, Tensor)]
+    if len(tensors) > MAX_TENSORS or sum(map(Tensor.numel, tensors)) > MAX_VALUES:
+        raise OverLimit(f"holds over {MAX_TENSORS:,} tensors or {MAX_VALUES:,} values")
+    stored = {part.data_ptr(): part.nbytes() for part in map(Tensor.untyped_storage, tensors)}
+    check_expansion(sum(stored.values()), sum(tensor.nbytes for tensor in tensors))
 
 
 def _widened(tensor: Tensor) -> Tensor:
     return tensor.float() if tensor.is_floating_point() and tensor.itemsize < 4 else tensor
 
 
-def _plain_names(names: Iterable[str]) -> dict[str, str]:
+def plain_names(names: Iterable[str]) -> dict[str, str]:
     """From each name without the marks of torch.compile and DataParallel to the name itself."""
     plain = {re.sub(r"(^|(?<=\.))_orig_mod\.", "", name): name for name in names}
     plain.pop("n_averaged", None)
@@ -119,7 +81,7 @@ def load_into(network: nn.Module, weights: Any, state: State) -> None:
     own = network.state_dict(keep_vars=True)
     if extra := [name for name in own if name.endswith("_extra_state")]:
         raise Misfit(f"snnaudit cannot restore {_some(extra)}; snnaudit.audit takes a live module")
-    names = _plain_names(own)
+    names = plain_names(own)
     state = _without_attribute_prefix(state, names)
     stale = {
         f"{layer}.{part}".lstrip(".")
@@ -158,13 +120,16 @@ def load_into(network: nn.Module, weights: Any, state: State) -> None:
 
 def _without_attribute_prefix(state: State, names: Mapping[str, str]) -> State:
     """Strip a prefix such as Lightning's "model.", if the network's names all appear under it."""
-    if not names or not names.keys().isdisjoint(state):
-        return state
-    first = next(iter(names))
-    prefixes = [name.removesuffix(first) for name in state if name.endswith(f".{first}")]
+    prefixes = prefixes_of(names, state) if names.keys().isdisjoint(state) else []
     if len(prefixes) != 1:
         return state
     return {name.removeprefix(prefixes[0]): value for name, value in state.items()}
+
+
+def prefixes_of(names: Iterable[str], state: Collection[str]) -> list[str]:
+    """Those under which `state` has the first of a network's names."""
+    first = next(iter(names), "")
+    return [name.removesuffix(first) for name in state if name.endswith(f".{first}")]
 
 
 def _some(names: list[str]) -> str:

@@ -9,10 +9,19 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
+from zipfile import ZIP_DEFLATED, ZIP_STORED
 
 from snnaudit.datasets.spelling import is_image, plain_path
-from snnaudit.datasets.stores import MAX_FILE_BYTES, Contents, Folder, Tree, check_size
+from snnaudit.datasets.stores import Contents, Folder, Tree, check_size
 from snnaudit.errors import SnnauditError
+from snnaudit.limits import (
+    MAX_FILE_BYTES,
+    MAX_TAR_HEADER_BYTES,
+    OverLimit,
+    check_expansion,
+    in_units,
+)
 
 TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz")
 ARCHIVE_SUFFIXES = (".zip", *TAR_SUFFIXES)
@@ -33,25 +42,32 @@ class Archive(Tree):
     def _reading(self) -> Iterator[None]:
         try:
             yield
-        # zipfile raises RuntimeError for a password or a compression that it lacks.
-        except (
-            *(OSError, EOFError, RuntimeError),
-            *(zlib.error, zipfile.BadZipFile, tarfile.TarError),
-        ) as error:
+        except SnnauditError:
+            raise
+        except OverLimit as error:
             raise SnnauditError(
-                f"{self.path}: cannot read the archive ({str(error).splitlines()[0]}). "
+                f"{self.path}: {error}, the limit for an archive. Unpack it and pass the folder."
+            ) from error
+        except Exception as error:  # Each codec has errors of its own, and a password another.
+            cause = str(error).partition("\n")[0] or type(error).__name__
+            raise SnnauditError(
+                f"{self.path}: cannot read the archive ({cause}). "
                 "Download it again, or unpack it and pass the folder."
             ) from error
 
 
 class Zip(Archive):
     def _members(self, archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
-        members = {self._member(member.filename): member for member in archive.infolist()}
-        return {name: member for name, member in members.items() if not name.endswith("/")}
+        return {self._member(member.filename): member for member in archive.infolist()}
 
     def _walk(self) -> Iterator[str]:
         with self._reading(), zipfile.ZipFile(self.path) as archive:
-            yield from self._members(archive)
+            members = self._members(archive)
+            check_expansion(self.path.stat().st_size, sum(m.file_size for m in members.values()))
+            # zipfile cannot bound what the others inflate to.
+            if {m.compress_type for m in members.values()} - {ZIP_STORED, ZIP_DEFLATED}:
+                raise zipfile.BadZipFile("its compression is not the usual Deflate")
+            yield from members
 
     def read(self, names: Sequence[str]) -> Contents:
         with self._reading(), zipfile.ZipFile(self.path) as archive:
@@ -68,27 +84,48 @@ class Zip(Archive):
             return b""
 
 
+class _Header(tarfile.TarInfo):
+    def _proc_member(self, archive: tarfile.TarFile) -> Any:
+        """tarfile's hook for each header, before it reads a long name or attributes whole."""
+        if self.size < 0 or (
+            self.type not in tarfile.REGULAR_TYPES and self.size > MAX_TAR_HEADER_BYTES
+        ):
+            raise OverLimit(f"has a header of over {in_units(MAX_TAR_HEADER_BYTES)}")
+        return super()._proc_member(archive)  # type: ignore[misc]
+
+
 class Tar(Archive):
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self._latest: dict[str, int] = {}
+        """Where each name's last header lies, since `tar --update` appends a newer file."""
+
     def _walk(self) -> Iterator[str]:
-        with self._reading(), tarfile.open(self.path) as archive:
+        with self._reading(), tarfile.open(self.path, tarinfo=_Header) as archive:
+            size = self.path.stat().st_size
             for member in archive:
                 name = self._member(member.name)
                 folder = posixpath.dirname(name) if member.issym() else ""
                 self._member(posixpath.normpath(posixpath.join(folder, member.linkname)))
-                if is_image(name):  # before a huge one is inflated to find the next
+                if member.size < 0:
+                    raise tarfile.ReadError(f"'{name}' has a negative size")
+                # Both before a huge file is inflated to find the next.
+                if is_image(name):
                     check_size(self.path / name, member.size)
-                if not member.isdir():
-                    yield name
+                check_expansion(size, archive.offset)
+                self._latest[name] = member.offset
+                yield f"{name}/" if member.isdir() else name
+            _check_end(archive, size)
 
     def read(self, names: Sequence[str]) -> Contents:
         """Read in the archive's order, since a compressed one cannot seek back cheaply."""
         wanted = defaultdict(list)
         for at, name in enumerate(names):
             wanted[name].append(at)
-        with self._reading(), tarfile.open(self.path) as archive:
+        with self._reading(), tarfile.open(self.path, tarinfo=_Header) as archive:
             while wanted and (member := archive.next()):
                 name = self._member(member.name)
-                if name in wanted:
+                if name in wanted and member.offset == self._latest.get(name, member.offset):
                     content = self._read_member(archive, member)
                     yield from ((at, content) for at in wanted.pop(name))
         yield from ((at, None) for positions in wanted.values() for at in positions)
@@ -101,6 +138,17 @@ class Tar(Archive):
         content = file.read(MAX_FILE_BYTES + 1) if file else b""
         check_size(self.path / member.name, len(content))
         return content
+
+
+def _check_end(archive: tarfile.TarFile, size: int) -> None:
+    """tarfile takes a damaged or missing header for the end, and stops short of gzip's checksum."""
+    file: Any = archive.fileobj
+    is_whole = file.tell() == archive.offset + tarfile.BLOCKSIZE
+    while is_whole and (padding := file.read(1 << 20)):
+        check_expansion(size, file.tell())
+        is_whole = not padding.strip(b"\0")
+    if not is_whole:
+        raise tarfile.ReadError("it is cut short, or a file's header in it is damaged")
 
 
 class Bundle(Tree):

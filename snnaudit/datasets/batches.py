@@ -1,6 +1,7 @@
 """Streams a data set's images, with memory bounded by the batch and not by the set."""
 
 import hashlib
+import math
 import os
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
@@ -102,7 +103,7 @@ def _decode_all(dataset: Dataset, geometry: Geometry) -> Iterator[_Decoded]:
     threads = min(os.cpu_count() or 1, MAX_THREADS)
     pending: deque[Future[list[_Decoded]]] = deque()
     with ThreadPoolExecutor(threads) as pool:
-        for chunk in _chunks(dataset.store.read(names)):
+        for chunk in _chunks(dataset.store.read(names), 3 * math.prod(geometry.height_width)):
             pending.append(pool.submit(_decode_chunk, chunk, names, geometry))
             if len(pending) > 2 * threads:
                 yield from pending.popleft().result()
@@ -110,12 +111,12 @@ def _decode_all(dataset: Dataset, geometry: Geometry) -> Iterator[_Decoded]:
             yield from future.result()
 
 
-def _chunks(contents: Contents) -> Iterator[Chunk]:
+def _chunks(contents: Contents, picture_bytes: int) -> Iterator[Chunk]:
     chunk: Chunk = []
     size = 0
     for row, content in contents:
         chunk.append((row, content))
-        size += len(content or b"")
+        size += max(len(content or b""), picture_bytes)
         if len(chunk) == CHUNK_FILES or size >= CHUNK_BYTES:
             yield chunk
             chunk, size = [], 0

@@ -6,9 +6,9 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from snnaudit.errors import SnnauditError
+from snnaudit.limits import MAX_PIXELS
 from snnaudit.schema.card import Geometry
 
-MAX_PIXELS = 40_000_000
 # Named, because some of Pillow's other formats start outside programs.
 FORMATS = ("JPEG", "PPM", "PNG", "WEBP", "BMP", "GIF", "TIFF", "AVIF")
 

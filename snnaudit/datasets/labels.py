@@ -10,9 +10,9 @@ from snnaudit.datasets.catalog import Catalog
 from snnaudit.datasets.dataset import Dataset
 from snnaudit.datasets.spelling import distinct, key, listing, respell, strangers, value_key
 from snnaudit.errors import SnnauditError
+from snnaudit.limits import MAX_GROUPS
 from snnaudit.schema.data import DatasetInfo
 
-MAX_GROUPS = 50
 RESERVED = (
     *("image", "label", "identity", "dataset", "condition"),
     *("hardware", "prediction", "hash", "problem", "removed", "tied"),
@@ -119,12 +119,16 @@ def _groups(catalog: Catalog, attribute: str) -> tuple[str, ...]:
             f"{catalog.name}: an attribute cannot be named '{attribute}'. Rename the column."
         )
     groups = _values(catalog, attribute)
+    check_groups(catalog.name, attribute, groups)
+    return groups
+
+
+def check_groups(source: object, attribute: str, groups: Sequence[str]) -> None:
     if len(groups) > MAX_GROUPS:
         raise SnnauditError(
-            f"{catalog.name}: '{attribute}' has {len(groups):,} values, and the limit for an "
+            f"{source}: '{attribute}' has {len(groups):,} values, and the limit for an "
             f"attribute is {MAX_GROUPS}. Put them into bands."
         )
-    return groups
 
 
 def hashed(identities: pd.Series) -> pd.Series:

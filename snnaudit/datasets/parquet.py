@@ -1,81 +1,76 @@
-"""Parquet files that hold their images, as Hugging Face publishes data sets."""
+"""Reads a parquet file's plain columns, once it is known that they will fit."""
 
-import json
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from snnaudit.datasets.stores import Contents, Store, check_size
-from snnaudit.datasets.tables import reading_parquet, tidy
+from snnaudit.errors import SnnauditError
+from snnaudit.limits import MAX_COLUMNS, MAX_PARQUET_BYTES, OverLimit, in_units
+
+_CELL_BYTES = 8
 
 
-class Shards(Store):
-    def __init__(self, places: dict[str, tuple[Path, int]]) -> None:
-        self._places = places
-
-    def holds(self, name: str) -> bool:
-        return name in self._places
-
-    def read(self, names: Sequence[str]) -> Contents:
-        wanted: dict[Path, dict[int, int]] = defaultdict(dict)
-        for at, name in enumerate(names):
-            path, row = self._places[name]
-            wanted[path][row] = at
-        for path, positions in wanted.items():
-            for row, content in _images(path, positions):
-                check_size(f"{path}, row {row + 1}", len(content or b""))
-                yield positions[row], content
-
-
-def holds_images(path: Path) -> bool:
-    with reading_parquet(path):
-        return _image_column(pq.read_schema(path)) is not None
+@contextmanager
+def reading_parquet(path: Path, advice: str = "save or download it again") -> Iterator[None]:
+    try:
+        yield
+    except SnnauditError:
+        raise
+    except OverLimit as error:
+        raise SnnauditError(f"{path}: {error}, the limit for a table. Shorten it.") from error
+    except FileNotFoundError as error:
+        raise SnnauditError(f"{path}: no such file. Check the path, or {advice}.") from error
+    except Exception as error:  # Arrow's, and whatever its metadata makes Python raise.
+        cause = str(error).strip().partition("\n")[0][:200].rstrip(".")
+        raise SnnauditError(
+            f"{path}: cannot read it as parquet ({cause}). If it is damaged, {advice}."
+        ) from error
 
 
-def read_shards(paths: Sequence[Path]) -> tuple[pd.DataFrame, Shards]:
-    """The labels, with `split` taken from names such as test-00000-of-00001 or test/0000."""
-    places: dict[str, tuple[Path, int]] = {}
-    tables = []
-    for path in paths:
-        table = _labels(path)
-        part = path.parent.name if path.stem.isdigit() else path.stem.partition("-")[0]
-        first = sum(name.startswith(f"{part}/") for name in places) + 1
-        names = [f"{part}/row-{first + row}.jpg" for row in range(len(table))]
-        places.update((name, (path, row)) for row, name in enumerate(names))
-        tables.append(table.assign(image=names, split=table.get("split", part)))
-    return pd.concat(tables, ignore_index=True).astype("string"), Shards(places)
+def read_categories(path: Path, most_rows: int) -> pa.Table:
+    """The columns that hold one value in a cell, with each repeated text held once."""
+    metadata = pq.read_metadata(path)
+    groups = [metadata.row_group(at) for at in range(metadata.num_row_groups)]
+    if sum(abs(group.num_rows) for group in groups) > most_rows:
+        raise OverLimit(f"has over {most_rows:,} rows")
+    if metadata.num_columns > MAX_COLUMNS:
+        raise OverLimit(f"has over {MAX_COLUMNS:,} columns")
+    names = {field.name: None for field in metadata.schema.to_arrow_schema() if _is_plain(field)}
+    chunks = [group.column(at) for group in groups for at in range(group.num_columns)]
+    chunks = [chunk for chunk in chunks if chunk.path_in_schema in names]
+    _check_size(sum(abs(c.total_uncompressed_size) + _CELL_BYTES * c.num_values for c in chunks))
+    # Arrow cannot read these encodings into a dictionary.
+    spelled = {c.path_in_schema for c in chunks if any("DELTA" in name for name in c.encodings)}
+    with pq.ParquetFile(path, read_dictionary=[*names.keys() - spelled]) as file:
+        table = file.read([*names])
+    table.validate(full=True)
+    if table.num_rows != metadata.num_rows:
+        raise ValueError("it does not hold as many rows as it declares")
+    return table
 
 
-def _image_column(schema: pa.Schema) -> str | None:
-    structs = (field for field in schema if pa.types.is_struct(field.type))
-    return next((f.name for f in structs if f.type.get_field_index("bytes") >= 0), None)
+def to_frame(table: pa.Table) -> pd.DataFrame:
+    """For a caller that will spell out every text."""
+    texts = [
+        pc.sum(pc.binary_length(chunk.dictionary).take(chunk.indices), min_count=0).as_py()
+        for column in table.columns
+        for chunk in column.chunks
+        if pa.types.is_dictionary(chunk.type) and not pa.types.is_primitive(chunk.type.value_type)
+    ]
+    _check_size(sum(texts) + _CELL_BYTES * table.num_rows * table.num_columns)
+    frame = table.to_pandas(ignore_metadata=True, integer_object_nulls=True)
+    return frame.drop(columns="__index_level_0__", errors="ignore")
 
 
-def _labels(path: Path) -> pd.DataFrame:
-    with reading_parquet(path):
-        schema = pq.read_schema(path)
-        columns = [field.name for field in schema if not pa.types.is_nested(field.type)]
-        table = pd.read_parquet(path, columns=columns, dtype_backend="numpy_nullable")
-        described = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
-    for name, feature in described.get("info", {}).get("features", {}).items():
-        if name in table and "names" in feature:
-            table[name] = table[name].map(dict(enumerate(feature["names"])))
-    return tidy(table, path)
+def _is_plain(field: pa.Field) -> bool:
+    return not (pa.types.is_nested(field.type) or pa.types.is_fixed_size_binary(field.type))
 
 
-def _images(path: Path, rows: dict[int, int]) -> Iterator[tuple[int, bytes | None]]:
-    with reading_parquet(path), pq.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
-        column, end = _image_column(file.schema_arrow), 0
-        for group in range(file.num_row_groups):
-            start, end = end, end + file.metadata.row_group(group).num_rows
-            if rows.keys().isdisjoint(range(start, end)):
-                continue
-            batches = file.iter_batches(16, row_groups=[group], columns=[column])
-            images = (image for batch in batches for image in batch[0].to_pylist())
-            for row, image in enumerate(images, start):
-                if row in rows:
-                    yield row, image and image["bytes"]
+def _check_size(size: int) -> None:
+    if size > MAX_PARQUET_BYTES:
+        raise OverLimit(f"expands to over {in_units(MAX_PARQUET_BYTES)}")

@@ -13,6 +13,7 @@ from snnaudit.datasets.spelling import is_image, key, listing, plain_path
 from snnaudit.datasets.splits import hold_out
 from snnaudit.datasets.tables import SEPARATORS, parse_labels, read_file, to_text
 from snnaudit.errors import SnnauditError
+from snnaudit.limits import MAX_DEPTH
 
 ALL = "all"
 # `check` finds the part that `train` held out by cutting it again, so these never change.
@@ -95,4 +96,4 @@ def _read_list(path: Path) -> list[str]:
 
 def _ends(path: str) -> list[str]:
     parts = path.split("/")
-    return ["/".join(parts[start:]) for start in range(len(parts))]
+    return ["/".join(parts[start:]) for start in range(len(parts))[-MAX_DEPTH:]]

@@ -8,10 +8,8 @@ from typing import Literal
 import platformdirs
 
 from snnaudit.errors import SnnauditError
-from snnaudit.files import replacing, validate
+from snnaudit.files import refuse_newer, replacing, validate
 from snnaudit.schema.record import Record
-
-VERSION = 1
 
 
 class Entry(Record):
@@ -36,10 +34,9 @@ def look_up(name: str) -> Entry | None:
     path = _file(name)
     try:
         values = json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, RecursionError) as error:
         raise SnnauditError(f"{path}: cannot read it. Delete it and add the set again.") from error
-    if isinstance(values, dict) and values.get("version", VERSION) != VERSION:
-        raise SnnauditError(f"{path}: written by a newer snnaudit. Upgrade to use it.")
+    refuse_newer(path, "registration", isinstance(values, dict) and values.get("version"))
     return validate(Entry, values, path)
 
 

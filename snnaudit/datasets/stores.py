@@ -5,13 +5,12 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 
 from snnaudit.datasets.spelling import is_image
 from snnaudit.errors import SnnauditError
-
-MAX_FILE_BYTES = 64 << 20
-MAX_FILES = 2_000_000
+from snnaudit.limits import MAX_FILE_BYTES, MAX_FILES, in_units
 
 Contents = Iterator[tuple[int, bytes | None]]
 """Each requested position once, in any order, with its bytes: None if the file is missing, and
@@ -27,7 +26,7 @@ _NOT_UTF8 = re.compile("[\udc80-\udcff]")
 def check_size(source: object, size: int) -> None:
     if size > MAX_FILE_BYTES:
         raise SnnauditError(
-            f"{source}: over {MAX_FILE_BYTES >> 20} MiB, the limit for one file. "
+            f"{source}: over {in_units(MAX_FILE_BYTES)}, the limit for one file. "
             "Shrink it or remove it."
         )
 
@@ -64,16 +63,18 @@ class Tree(Store):
         self.name = re.sub(r"(?i)\.(zip|tar|tar\.gz|tgz)$", "", path.resolve().name)
 
     @abstractmethod
-    def _walk(self) -> Iterator[str]: ...
+    def _walk(self) -> Iterator[str]:
+        """Every entry's path. A folder's ends in a slash."""
 
     @cached_property
     def files(self) -> Collection[str]:
         """Every file's path, sorted, without hidden files and the tables that snnaudit wrote."""
-        names: list[str] = []
-        for name in self._walk():
-            if len(names) == MAX_FILES:
-                raise SnnauditError(f"{self.path}: over {MAX_FILES:,} files, the limit for a set.")
-            names.append(name)
+        entries = list(islice(self._walk(), MAX_FILES + 1))
+        if len(entries) > MAX_FILES:
+            raise SnnauditError(
+                f"{self.path}: over {MAX_FILES:,} files and folders, the limit for a set."
+            )
+        names = [name for name in entries if not name.endswith("/")]
         stems = [name.removesuffix(REMOVALS) for name in names if name.endswith(REMOVALS)]
         ours = {stem + end for stem in stems for end in (".csv", REMOVALS)}
         return dict.fromkeys(sorted(n for n in names if n not in ours and not _LITTER.search(n)))
@@ -106,6 +107,7 @@ class Folder(Tree):
                         if not entry.is_dir():
                             yield prefix + entry.name
                         elif not entry.name.startswith("."):
+                            yield f"{prefix}{entry.name}/"
                             pending.append((f"{prefix}{entry.name}/", above | {folder}))
             except OSError as error:
                 raise SnnauditError(f"{folder}: cannot list it ({error.strerror}).") from error

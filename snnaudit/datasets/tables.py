@@ -5,16 +5,16 @@ import io
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 
 import pandas as pd
-import pyarrow as pa
 
+from snnaudit.datasets.parquet import read_categories, reading_parquet, to_frame
 from snnaudit.datasets.spelling import is_image, key, listing, plain_path, tidy_cells
-from snnaudit.datasets.stores import MAX_FILE_BYTES
 from snnaudit.errors import SnnauditError
+from snnaudit.files import read_bytes
+from snnaudit.limits import MAX_COLUMNS, MAX_FILE_BYTES, MAX_FILES, MAX_PREDICTIONS, MAX_TEXT_CELLS
 
 TEXT_SUFFIXES = (".csv", ".tsv")
 PARQUET_SUFFIXES = (".parquet", ".pq")
@@ -27,7 +27,9 @@ _FOOTER = re.compile(r"(grand )?totals?:?|```", re.IGNORECASE)
 Rows = Sequence[Sequence[str]]
 
 
-def read_table(path: Path, required: Sequence[str]) -> pd.DataFrame:
+def read_table(
+    path: Path, required: Sequence[str], most_rows: int = MAX_PREDICTIONS
+) -> pd.DataFrame:
     """Read a table with the columns `required`: nullable strings, under names in `key` form."""
 
     def find_header(rows: Rows) -> int | None:
@@ -35,10 +37,9 @@ def read_table(path: Path, required: Sequence[str]) -> pd.DataFrame:
 
     if path.suffix.lower() in PARQUET_SUFFIXES:
         with reading_parquet(path):
-            table = pd.read_parquet(path, dtype_backend="numpy_nullable")
-            table = tidy(table.reset_index(drop=not any(table.index.names)), path)
+            table = tidy(to_frame(read_categories(path, most_rows)), path)
     else:
-        table = _parse(to_text(read_file(path), path), path, find_header)
+        table = _parse(to_text(read_file(path), path), path, find_header, most_rows)
     if table is None or not {*required} <= {*table}:
         raise SnnauditError(f"{path}: needs a header that names the columns {listing(required)}.")
     return table
@@ -46,7 +47,7 @@ def read_table(path: Path, required: Sequence[str]) -> pd.DataFrame:
 
 def parse_labels(content: bytes, source: object) -> pd.DataFrame:
     """Read a text table of images, and name its column of paths `image`."""
-    table = _parse(to_text(content, source), source, _header_above_images)
+    table = _parse(to_text(content, source), source, _header_above_images, MAX_FILES)
     if table is None:
         raise SnnauditError(
             f"{source}: needs a header that names the columns, then a row for each image with its "
@@ -58,15 +59,7 @@ def parse_labels(content: bytes, source: object) -> pd.DataFrame:
 def read_file(path: Path) -> bytes:
     if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
         raise SnnauditError(f"{path}: a spreadsheet's own format. Save it as CSV UTF-8.")
-    try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise SnnauditError(
-                f"{path}: over {MAX_FILE_BYTES >> 20} MiB, the limit for a text table. "
-                "Save it as parquet."
-            )
-        return path.read_bytes()
-    except OSError as error:
-        raise SnnauditError(f"{path}: cannot read it ({error.strerror}).") from error
+    return read_bytes(path, MAX_FILE_BYTES, "a text table", "Save it as parquet.")
 
 
 def to_text(content: bytes, source: object) -> str:
@@ -74,16 +67,6 @@ def to_text(content: bytes, source: object) -> str:
         return content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise SnnauditError(f"{source}: not UTF-8 text. Save it as CSV UTF-8.") from error
-
-
-@contextmanager
-def reading_parquet(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (pa.ArrowException, OSError, ValueError) as error:
-        raise SnnauditError(
-            f"{path}: cannot read it as parquet ({error}). Save or download it again."
-        ) from error
 
 
 def tidy(table: pd.DataFrame, source: object) -> pd.DataFrame:
@@ -112,7 +95,7 @@ def name_paths(table: pd.DataFrame, source: object) -> pd.DataFrame:
 
 
 def _parse(
-    text: str, source: object, find_header: Callable[[Rows], int | None]
+    text: str, source: object, find_header: Callable[[Rows], int | None], most_rows: int
 ) -> pd.DataFrame | None:
     """Cut the text by the separator that gives the widest header. Lines above that are a title."""
     head = list(islice(io.StringIO(text, newline=""), HEAD_LINES))
@@ -120,25 +103,39 @@ def _parse(
         headers = {}
         for separator in SEPARATORS:
             rows = list(csv.reader(head, delimiter=separator, skipinitialspace=True))
+            if any(len(row) > MAX_COLUMNS for row in rows):
+                raise SnnauditError(
+                    f"{source}: over {MAX_COLUMNS:,} columns, the limit for a table."
+                )
             if (start := find_header(rows)) is not None:
                 headers[separator] = start, rows[start]
         if not headers:
             return None
         separator = max(headers, key=lambda separator: len(headers[separator][1]))
         start, header = headers[separator]
-        body = list(_body(text, separator, start, header, source))
+        most_rows = min(most_rows, MAX_TEXT_CELLS // _width(header))
+        body = list(islice(_body(text, separator, start, header, source), most_rows + 1))
     except csv.Error as error:
         raise SnnauditError(f"{source}: not a valid table ({error}). Check its quotes.") from error
+    if len(body) > most_rows:
+        raise SnnauditError(
+            f"{source}: over {most_rows:,} rows, the limit for a table of this kind and width."
+        )
     while body and _FOOTER.fullmatch(next(filter(str.strip, body[-1])).strip()):
         body.pop()
-    return tidy(pd.DataFrame(body, columns=header, dtype="string"), source)
+    return tidy(pd.DataFrame(body, columns=header[: _width(header)], dtype="string"), source)
+
+
+def _width(header: Sequence[str]) -> int:
+    """Without the empty columns that a spreadsheet leaves at the end."""
+    return max(at for at, name in enumerate(header) if name.strip()) + 1
 
 
 def _body(
     text: str, separator: str, start: int, header: list[str], source: object
 ) -> Iterator[list[str]]:
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
-    width = max(at for at, name in enumerate(header) if name.strip()) + 1
+    width = _width(header)
     for row in islice(reader, start + 1, None):
         cells = "".join(row)
         if not cells.strip() or row == header or row[0].startswith("# "):
@@ -151,7 +148,7 @@ def _body(
                 f"{source}: line {reader.line_num} has more cells than the header. "
                 "Name every column, and quote cells that hold the separator."
             )
-        yield row if len(row) == len(header) else (row + [""] * len(header))[: len(header)]
+        yield row if len(row) == width else (row + [""] * width)[:width]
 
 
 def _header_above_images(rows: Rows) -> int | None:

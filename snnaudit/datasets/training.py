@@ -11,7 +11,7 @@ from snnaudit.datasets.dataset import Dataset
 from snnaudit.datasets.labels import Columns, to_dataset
 from snnaudit.datasets.parts import take_part
 from snnaudit.datasets.sources import Source, open_source
-from snnaudit.datasets.spelling import listing
+from snnaudit.datasets.spelling import key, listing
 from snnaudit.datasets.splits import sample
 from snnaudit.errors import SnnauditError
 
@@ -35,6 +35,8 @@ def open_for_training(
             f"It has {listing(catalog.table.columns.drop('image'), 20)}."
         )
     part = take_part(catalog, to_dataset(catalog, replace(columns, target=target)), TRAIN)
+    # Mitigation works on the first attribute, and that must be the user's and not the set's.
+    part = part.described(gated=tuple(dict.fromkeys([*map(key, attributes), *part.info.gated])))
     labelled = part.table["label"].notna().to_numpy()
     if part.table["label"].nunique() < 2:
         raise SnnauditError(

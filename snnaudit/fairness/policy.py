@@ -7,7 +7,7 @@ from typing import get_args
 
 from snnaudit.datasets.spelling import value_key
 from snnaudit.errors import SnnauditError
-from snnaudit.files import read_toml, validate
+from snnaudit.files import read_toml, refuse_newer, validate
 from snnaudit.schema.data import DatasetInfo
 from snnaudit.schema.measures import CLEANED, FLOAT, ORIGINAL, Metric, RunKey
 from snnaudit.schema.policy import CheckKind, LimitName, Policy, Scope, Waiver
@@ -50,9 +50,7 @@ def load_policy(path: Path | None) -> Policy:
     if path is None:
         return Policy()
     values = read_toml(Path(path))
-    version = values.get("version")
-    if isinstance(version, int) and version > Policy().version:
-        raise SnnauditError(f"{path}: a version {version} policy needs a newer snnaudit. Upgrade.")
+    refuse_newer(path, "policy", values.get("version"))
     return validate(Policy, {"name": Path(path).name, **values}, path)
 
 

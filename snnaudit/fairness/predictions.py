@@ -8,8 +8,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from snnaudit.datasets.parquet import read_categories, reading_parquet
 from snnaudit.errors import SnnauditError
-from snnaudit.files import replacing
+from snnaudit.files import refuse_newer, replacing
+from snnaudit.limits import MAX_PREDICTIONS
 
 COLUMNS = (
     "dataset",
@@ -73,18 +75,14 @@ def write_predictions(table: pd.DataFrame, path: Path) -> None:
 
 
 def read_predictions(path: Path) -> pd.DataFrame:
-    try:
-        schema = pq.read_schema(path)
-        version = (schema.metadata or {}).get(VERSION_KEY)
+    with reading_parquet(path, "run `snnaudit check` again"):
+        version = (pq.read_schema(path).metadata or {}).get(VERSION_KEY)
         if version is None:
             raise SnnauditError(
                 f"{path}: not written by snnaudit. Judge it with `snnaudit check --predictions`."
             )
-        if version != str(VERSION).encode():
-            raise SnnauditError(f"{path}: written by a newer snnaudit. Upgrade to read it.")
-        text = [name for name in schema.names if name != "tied"]
-        return tidy(pq.read_table(path, read_dictionary=text).to_pandas())
-    except FileNotFoundError as error:
-        raise SnnauditError(f"{path}: no such file. Run `snnaudit check` again.") from error
-    except (OSError, pa.ArrowException) as error:
-        raise SnnauditError(f"{path}: damaged ({error}). Run `snnaudit check` again.") from error
+        refuse_newer(path, "table", int(version), VERSION)
+        table = read_categories(path, MAX_PREDICTIONS)
+        if absent := [name for name in COLUMNS if name not in table.column_names]:
+            raise ValueError(f"it has no column '{absent[0]}'")
+        return tidy(table.to_pandas(ignore_metadata=True))

@@ -9,6 +9,8 @@ from snnaudit.errors import SnnauditError
 from snnaudit.fairness.baseline import Audit
 from snnaudit.fairness.predictions import digest, read_predictions
 from snnaudit.fairness.verdict import judge
+from snnaudit.files import read_bytes, refuse_newer
+from snnaudit.limits import MAX_REPORT_BYTES
 from snnaudit.schema.policy import Policy
 from snnaudit.schema.result import PREDICTIONS_FILE, RESULT_FILE, Result
 
@@ -27,19 +29,17 @@ def load_audit(folder: Path) -> Audit:
 
 
 def _read_result(path: Path) -> Result:
+    if not path.is_file():
+        raise SnnauditError(f"{path}: no such file. Name a folder that `snnaudit check` wrote.")
+    content = read_bytes(path, MAX_REPORT_BYTES, "a report", "Audit fewer runs at once.")
     try:
-        values = json.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise SnnauditError(
-            f"{path}: cannot read it ({error.strerror}). Name a folder that `snnaudit check` wrote."
-        ) from error
+        values = json.loads(content.decode("utf-8-sig"))
     except (ValueError, RecursionError) as error:
         raise SnnauditError(f"{path}: not valid JSON ({error}). Run the audit again.") from error
     version = values.get("schema") if isinstance(values, dict) else None
     if not isinstance(version, int):
         raise SnnauditError(f"{path}: not a report of snnaudit's. Name a folder that it wrote.")
-    if version > Result.model_fields["version"].default:
-        raise SnnauditError(f"{path}: a schema {version} report needs a newer snnaudit. Upgrade.")
+    refuse_newer(path, "report", version)
     try:
         return Result.model_validate(values)
     except ValidationError as error:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from snnaudit.datasets.labels import MAX_GROUPS, hashed
+from snnaudit.datasets.labels import check_groups, hashed
 from snnaudit.datasets.spelling import (
     distinct,
     is_image,
@@ -21,6 +21,7 @@ from snnaudit.datasets.tables import PATH_COLUMNS, read_table
 from snnaudit.errors import SnnauditError
 from snnaudit.fairness.predictions import COLUMNS, tidy
 from snnaudit.files import file_sha256
+from snnaudit.limits import MAX_GROUPS, MAX_SUPPLIED_CLASSES, MAX_SUPPLIED_RUNS
 from snnaudit.schema.data import DatasetInfo
 from snnaudit.schema.measures import CLEANED, FLOAT, ORIGINAL
 from snnaudit.schema.model import ModelInfo, Setting
@@ -30,7 +31,6 @@ RUN_DEFAULTS = {"dataset": "supplied data", "condition": ORIGINAL, "hardware": F
 GATED_UNASKED = ("race", "skin_tone")
 REPORTED_UNASKED = ("ethnicity", "gender", "sex", "age")
 IMAGE_COLUMNS = (*PATH_COLUMNS, "image_id", "sample", "sample_id", "id")
-MAX_CLASSES = 100
 
 
 @dataclass(frozen=True)
@@ -116,11 +116,8 @@ def _attributes(path: Path, found: pd.DataFrame, asked: Sequence[str]) -> dict[s
         if name in COLUMNS:
             raise SnnauditError(f"{path}: '{name}' cannot be an attribute. Name another column.")
         groups = distinct(found[name]) if name in found else ()
-        if name in asked and len(groups) > MAX_GROUPS:
-            raise SnnauditError(
-                f"{path}: '{name}' has {len(groups):,} values, and the limit for an attribute is "
-                f"{MAX_GROUPS}. Put them into bands."
-            )
+        if name in asked:
+            check_groups(path, name, groups)
         if name in asked or 1 < len(groups) <= MAX_GROUPS:
             columns[name] = respell(found[name], groups)
     return columns
@@ -164,10 +161,10 @@ def _model(
 
 def _classes(path: Path, labels: pd.Series, predictions: pd.Series) -> tuple[str, ...]:
     classes = distinct(labels)
-    if not 2 <= len(classes) <= MAX_CLASSES:
+    if not 2 <= len(classes) <= MAX_SUPPLIED_CLASSES:
         raise SnnauditError(
-            f"{path}: '{labels.name}' must hold from 2 to {MAX_CLASSES} class names, and it holds "
-            f"{len(classes):,}. Name the column of true classes with --target."
+            f"{path}: '{labels.name}' must hold from 2 to {MAX_SUPPLIED_CLASSES} class names, "
+            f"and it holds {len(classes):,}. Name the column of true classes with --target."
         )
     if unknown := strangers(predictions, classes):
         raise SnnauditError(
@@ -192,7 +189,13 @@ def _runs(path: Path, found: pd.DataFrame, image: str | None) -> pd.DataFrame:
     table = pd.DataFrame(RUN_DEFAULTS, index=found.index)
     for name in RUN_DEFAULTS.keys() & set(found):
         table[name] = respell(found[name], [*distinct(found[name]), ORIGINAL, CLEANED, FLOAT])
-    if image is None and len(table.drop_duplicates()) > 1:
+    runs = len(table.drop_duplicates())
+    if runs > MAX_SUPPLIED_RUNS:
+        raise SnnauditError(
+            f"{path}: its columns {listing(RUN_DEFAULTS)} name {runs:,} runs, and the limit is "
+            f"{MAX_SUPPLIED_RUNS:,}. Rename any of them that means something else."
+        )
+    if image is None and runs > 1:
         raise SnnauditError(
             f"{path}: it holds several runs, so it needs a column 'image' to pair their rows."
         )

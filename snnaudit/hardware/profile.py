@@ -3,18 +3,17 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, StrictInt, model_validator
+from pydantic import Field, StrictInt, model_validator
 
 from snnaudit.errors import SnnauditError
-from snnaudit.files import read_toml, validate
+from snnaudit.files import read_toml, refuse_newer, validate
+from snnaudit.limits import MAX_PARENTS
 from snnaudit.schema.deployment import Evidence
-from snnaudit.schema.record import Record
+from snnaudit.schema.record import AnyCase, Record
 
 VERSION = 1
-MAX_PARENTS = 16
 
 Part = Literal["weights", "neurons"]
-AnyCase = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
 
 _EVIDENCE_ORDER = ("exact", "documented", "approximate", "what-if")
 # Known by their files' names, since importing them would import torch.
@@ -169,11 +168,7 @@ def _read(path: Path, parents_left: int) -> dict[str, Any]:
     version, parent = values.pop("version", VERSION), values.pop("extends", None)
     if type(version) is not int or version < 1:
         raise SnnauditError(f"{path}: 'version' must be a whole number, such as {VERSION}.")
-    if version > VERSION:
-        raise SnnauditError(
-            f"{path}: a version {version} profile, but this snnaudit reads up to version "
-            f"{VERSION}. Upgrade snnaudit."
-        )
+    refuse_newer(path, "profile", version, VERSION)
     if stray := sorted(values.keys() & Limits.model_fields.keys()):
         raise SnnauditError(f"{path}: '{stray[0]}' belongs under [limits].")
     if "name" in values:

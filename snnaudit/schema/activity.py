@@ -1,5 +1,9 @@
 """Spiking behaviour by group, measured on the unperturbed images."""
 
+from typing import Self
+
+from pydantic import model_validator
+
 from snnaudit.schema.record import Record
 
 
@@ -26,3 +30,10 @@ class Activity(Record):
     attribute: str
     layers: tuple[str, ...]
     groups: tuple[GroupActivity, ...]
+
+    @model_validator(mode="after")
+    def _one_figure_for_each_layer(self) -> Self:
+        lengths = {len(row) for g in self.groups for row in (g.firing_rate, g.first_spike)}
+        if lengths - {len(self.layers)}:
+            raise ValueError("each group needs one figure for each layer")
+        return self

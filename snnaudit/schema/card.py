@@ -1,15 +1,14 @@
 """The card: what weights alone do not say about a model."""
 
+import math
+from collections import Counter
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PositiveFloat, StringConstraints, field_validator, model_validator
+from pydantic import Field, PositiveFloat, field_validator, model_validator
 
-from snnaudit.schema.record import Record
+from snnaudit.limits import MAX_CLASSES, MAX_INPUT_VALUES, MAX_SIDE, MAX_TIMESTEPS
+from snnaudit.schema.record import Name, Record, lowered
 
-MAX_SIDE = 2048
-MAX_TIMESTEPS = 1000
-
-Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Side = Annotated[int, Field(ge=1, le=MAX_SIDE)]
 Layout = Literal["inside", "loop", "time-first", "batch-first", "batch-merged"]
 Readout = Literal["sum", "mean", "last", "max"]
@@ -50,7 +49,7 @@ class Geometry(_Table):
     @field_validator("resize", "channels", "encoding", mode="before", check_fields=False)
     @classmethod
     def _any_letter_case(cls, word: Any) -> Any:
-        return word.strip().lower().replace("grey", "gray") if isinstance(word, str) else word
+        return lowered(word).replace("grey", "gray") if isinstance(word, str) else word
 
     @model_validator(mode="after")
     def _crop_fits(self) -> Self:
@@ -134,7 +133,7 @@ class Card(_Table):
     version: Literal[1] = 1
     timesteps: int = Field(ge=1, le=MAX_TIMESTEPS)
     target: Name
-    classes: tuple[Name, ...] = Field(min_length=2)
+    classes: tuple[Name, ...] = Field(min_length=2, max_length=MAX_CLASSES)
     positive: Name | None = None
     trained_on: tuple[Name, ...] | None = None
     expected_accuracy: float | None = Field(default=None, ge=0, le=1)
@@ -143,6 +142,8 @@ class Card(_Table):
     """The architecture's options, the arguments of `--source`, or a NIR graph's dt and reset."""
     weights: str | None = None
     """Which entry to load, in a file that holds several sets of weights."""
+    overrides: tuple[Name, ...] | None = None
+    """The keys of this card that are meant to differ from the file's saved training arguments."""
     input: Input
     forward: Forward = Forward()
     neurons: dict[str, Equation] = Field(default_factory=dict)
@@ -152,14 +153,7 @@ class Card(_Table):
     def positive_class(self) -> str:
         return self.positive or self.classes[-1]
 
-    @field_validator("version", mode="before")
-    @classmethod
-    def _not_newer(cls, version: Any) -> Any:
-        if isinstance(version, int) and version > 1:
-            raise ValueError(f"card format {version} is newer than this release; upgrade snnaudit")
-        return version
-
-    @field_validator("trained_on", mode="before")
+    @field_validator("trained_on", "overrides", mode="before")
     @classmethod
     def _one_or_many(cls, names: Any) -> Any:
         return (names,) if isinstance(names, str) else names
@@ -173,10 +167,18 @@ class Card(_Table):
 
     @model_validator(mode="after")
     def _classes_agree(self) -> Self:
-        folded = [name.casefold() for name in self.classes]
-        if len(set(folded)) < len(folded):
-            twice = next(name for name in self.classes if folded.count(name.casefold()) > 1)
-            raise ValueError(f"'classes' names '{twice}' twice")
+        counts = Counter(name.casefold() for name in self.classes)
+        if twice := [name for name in self.classes if counts[name.casefold()] > 1]:
+            raise ValueError(f"'classes' names '{twice[0]}' twice")
         if self.positive is not None and self.positive not in self.classes:
             raise ValueError(f"'positive' is '{self.positive}', which is not among 'classes'")
+        return self
+
+    @model_validator(mode="after")
+    def _input_is_bounded(self) -> Self:
+        if self.timesteps * math.prod(self.input.shape) > MAX_INPUT_VALUES:
+            raise ValueError(
+                f"{self.timesteps} steps at the size {self.input.size} are over "
+                f"{MAX_INPUT_VALUES:,} input values for one image, which is the limit"
+            )
         return self

@@ -1,5 +1,9 @@
 """What a report says about each audited data set."""
 
+from typing import Self
+
+from pydantic import model_validator
+
 from snnaudit.schema.record import Record
 
 
@@ -36,6 +40,14 @@ class DatasetInfo(Record):
     """Over the audited images' contents and labels."""
     removals: tuple[Removal, ...] = ()
     notes: tuple[str, ...] = ()
+
+    @model_validator(mode="after")
+    def _names_its_own_attributes(self) -> Self:
+        if unknown := {*self.gated} - self.groups.keys():
+            raise ValueError(f"'{min(unknown)}' is not among its attributes")
+        if any(len({*names}) < len(names) for names in self.groups.values()):
+            raise ValueError("it names a group twice")
+        return self
 
 
 class SkippedDataset(Record):

@@ -1,6 +1,8 @@
 """What a report says about the audited model."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
+
+from pydantic import model_validator
 
 from snnaudit.schema.record import Record
 
@@ -38,6 +40,12 @@ class ModelInfo(Record):
     history: tuple[Epoch, ...] = ()
     notes: tuple[str, ...] = ()
     """Sentences for the report, such as a bias that was planted in training."""
+
+    @model_validator(mode="after")
+    def _classes_agree(self) -> Self:
+        if not 2 <= len(self.classes) == len({*self.classes}) or self.positive not in self.classes:
+            raise ValueError("it needs two or more distinct classes, with 'positive' among them")
+        return self
 
 
 class LayerInfo(Record):

@@ -1,12 +1,12 @@
 """A policy: what is gated, how tightly, and what has been waived."""
 
-import difflib
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BeforeValidator, Field, StringConstraints, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from snnaudit.schema.record import Record
+from snnaudit.schema.record import AnyCase, Name, Record, lowered
+from snnaudit.text import did_you_mean
 
 LimitName = Literal[
     "accuracy_gap",
@@ -24,25 +24,19 @@ LimitName = Literal[
 CheckKind = Literal[LimitName, "fit", "on_chip"]
 
 
-def _lower(value: Any) -> Any:
-    return value.strip().lower() if isinstance(value, str) else value
-
-
 def _fraction_or_off(value: Any) -> Any:
-    if _lower(value) == "off" or (isinstance(value, float) and 0 < value < 1):
-        return _lower(value)
+    if lowered(value) == "off" or (isinstance(value, float) and 0 < value < 1):
+        return lowered(value)
     raise ValueError('must be a fraction above 0 and below 1, such as 0.05, or "off"')
 
 
 def _require_check(name: Any, known: Sequence[str]) -> None:
     if name not in known:
-        close = difflib.get_close_matches(str(name).lower(), known, n=1)
-        hint = f"did you mean '{close[0]}'?" if close else f"there are {', '.join(known)}"
-        raise ValueError(f"no check is called '{name}' ({hint})")
+        hint = did_you_mean(str(name), known) or f" (there are {', '.join(known)})"
+        raise ValueError(f"no check is called '{name}'{hint}")
 
 
 Limit = Annotated[float | Literal["off"], BeforeValidator(_fraction_or_off)]
-Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 
 class Tolerances(Record):
@@ -111,8 +105,8 @@ class Waiver(Scope):
     @classmethod
     def _known_check(cls, name: Any) -> Any:
         if name is not None:
-            _require_check(_lower(name), get_args(CheckKind))
-        return _lower(name)
+            _require_check(lowered(name), get_args(CheckKind))
+        return lowered(name)
 
     @model_validator(mode="after")
     def _names_something(self) -> "Waiver":
@@ -126,7 +120,7 @@ class Policy(Record):
     name: Name = "default"
     attributes: tuple[Name, ...] | None = Field(default=None, min_length=1)
     """The gated attributes. None leaves the choice to each data set."""
-    inconclusive: Annotated[Literal["block", "fail", "allow"], BeforeValidator(_lower)] = "block"
+    inconclusive: Annotated[Literal["block", "fail", "allow"], AnyCase] = "block"
     """Whether an inconclusive verdict exits with 3, 1 or 0."""
     tolerances: Tolerances = Tolerances()
     rules: tuple[Rule, ...] = ()

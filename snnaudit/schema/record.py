@@ -1,6 +1,16 @@
 """The base of every stored record."""
 
-from pydantic import BaseModel, ConfigDict
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, StringConstraints
+
+
+def lowered(word: Any) -> Any:
+    return word.strip().lower() if isinstance(word, str) else word
+
+
+AnyCase = BeforeValidator(lowered)
+Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 
 class Record(BaseModel):

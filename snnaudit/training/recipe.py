@@ -10,7 +10,8 @@ from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_v
 
 from snnaudit import zoo
 from snnaudit.datasets import Dataset
-from snnaudit.schema.card import MAX_SIDE, MAX_TIMESTEPS, Card, Input
+from snnaudit.limits import MAX_SIDE, MAX_TIMESTEPS
+from snnaudit.schema.card import Card, Input
 from snnaudit.schema.record import Record
 from snnaudit.training.baselines import BASELINES, Preset
 from snnaudit.training.mitigation import CONSTRAIN, GAPS, MITIGATIONS

@@ -15,7 +15,7 @@ CARD = 'target = "shape"\nclasses = ["a", "b", "c"]\n[input]\nsize = 8\nmean = 0
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"version": 2}, "newer than this release"),
+        ({"version": 2}, "version 2 card needs a newer"),
         ({"timesteps": 0}, "'timesteps'"),
         ({"timesteps": True}, "cannot be true or false"),
         ({"timesteps": 10**6}, "less than or equal to 1000"),

@@ -8,11 +8,15 @@ from collections import OrderedDict
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from safetensors.torch import save_file
-from torch import nn
 
 from snnaudit.checkpoints import inspect_model, load_model
 from snnaudit.checkpoints.containers import open_container
+from snnaudit.checkpoints.inert import Budget
+from snnaudit.checkpoints.rewrite import Original
+from snnaudit.checkpoints.storages import load_stream
 from snnaudit.errors import SnnauditError
 from tests.checkpoints.helpers import LOOP, STEPS, card, images, origins
 from tests.checkpoints.styles.snntorch_nets import Loop
@@ -91,10 +95,75 @@ def test_views_and_numbers_come_back_as_torch_gives_them(saved):
     torch.testing.assert_close(found, contents)
 
 
+@pytest.mark.parametrize("protocol", [2, 3, 4, 5])
+@given(
+    st.recursive(
+        st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text(),
+        lambda inner: (
+            st.lists(inner)
+            | st.tuples(inner, inner)
+            | st.sets(st.integers())
+            | st.dictionaries(st.text() | st.tuples(st.integers()), inner)
+            | st.dictionaries(st.text(), inner).map(OrderedDict)
+        ),
+    )
+)
+def test_plain_values_come_back_as_pickle_gives_them(protocol, value):
+    value = [value, value, b"\xff"]
+    data = pickle.dumps(value, protocol)
+    assert load_stream(data, Budget(len(data))) == value
+
+
+def test_only_the_weights_need_be_real_numbers(net, saved):
+    phases = torch.ones(3, dtype=torch.complex64)
+    assert_loads(saved({"net": net.state_dict(), "phases": phases}), net)
+    with pytest.raises(SnnauditError, match=r"'fc.bias' is a quantised, sparse or complex"):
+        inspect_model(saved(net.state_dict() | {"fc.bias": phases}))
+
+
 def test_the_card_picks_the_moving_average(net, saved):
     path = saved({"state_dict": zeroed(net.state_dict()), "state_dict_ema": net.state_dict()})
     assert origins(assert_loads(path, net, weights="state_dict_ema"))["weights"] == "given"
     assert origins(load_model(path, card=card(), source=LOOP))["weights"] == "assumed"
+
+
+def lightning(**copies):
+    state = {k: v for at, part in copies.items() for k, v in prefixed(part, f"{at}.").items()}
+    return {"pytorch-lightning_version": "2.0.8", "state_dict": state}
+
+
+@pytest.mark.parametrize("average", ["model_ema", "ema.module", "ema.ema_model"])
+def test_a_moving_average_in_the_same_state_dict(average, net, saved):
+    good, bad = net.state_dict(), zeroed(net.state_dict())
+    counter = {average.partition(".")[0]: {"n_averaged": torch.tensor(9)}}
+    path = saved(lightning(**counter | {average: bad, "model": good}))
+    loaded = assert_loads(path, net)
+    assert (loaded.card.weights, origins(loaded)["weights"]) == ("state_dict.model", "assumed")
+    assert_loads(path, net, weights="state_dict")
+    path = saved(lightning(**counter | {average: good, "model": bad}))
+    assert_loads(path, net, weights=f"state_dict.{average}")
+
+
+def test_copies_in_one_state_dict_hide_no_doubt_and_no_surplus(net, saved):
+    state = net.state_dict()
+    path = saved(lightning(teacher=state, student=state))
+    with pytest.raises(SnnauditError, match=r'of "state_dict.teacher", "state_dict.student"'):
+        load_model(path, card=card(), source=LOOP)
+    with pytest.raises(SnnauditError, match=r'no weights called "state_dict.pupil"'):
+        load_model(path, card=card(weights="state_dict.pupil"), source=LOOP)
+    path = saved(lightning(model=state, ema=state, head={"weight": torch.ones(3, 3)}))
+    with pytest.raises(SnnauditError, match=r"surplus weights 'head.weight'"):
+        load_model(path, card=card(), source=LOOP)
+
+
+def test_fine_tuning_rewrites_the_chosen_copy_alone(net, saved, tmp_path):
+    state = {name: value.clone() for name, value in net.state_dict().items()}
+    path = saved(lightning(net=net.state_dict(), net_ema=state))
+    loaded = assert_loads(path, net, weights="state_dict.net_ema")
+    Original(path, loaded.card, net).write(zeroed(state), frozenset("a"), tmp_path / "new.pt")
+    new = torch.load(tmp_path / "new.pt")["state_dict"]
+    assert new["net.fc.weight"].all() and not new["net_ema.fc.weight"].any()
+    assert assert_loads(tmp_path / "new.pt", net).training_hashes == {"a"}
 
 
 def test_two_equally_likely_sets_of_weights_are_asked_about(net, saved):
@@ -112,6 +181,10 @@ def test_saved_arguments_and_accuracy_are_read(saved):
     assert loaded.info.stored_accuracy == 0.815
     with pytest.raises(SnnauditError, match=f"timesteps is 9 by the saved .* but {STEPS} by"):
         load_model(path, card=card(), source=LOOP)
+    net.num_steps = STEPS
+    assert_loads(path, net, overrides=["timesteps"])
+    with pytest.raises(SnnauditError, match="'overrides' names 'steps', which the card does not"):
+        load_model(path, card=card(overrides=["steps"]), source=LOOP)
 
 
 class Calls:
@@ -203,47 +276,6 @@ def test_a_pickle_taken_out_of_its_archive_has_no_weights(net, saved, tmp_path):
         path = archive.extract("model/data.pkl", tmp_path)
     with pytest.raises(SnnauditError, match="some tensors have no data"):
         load_model(path, card=card(), source=LOOP)
-
-
-def test_an_archive_that_expands_too_far_is_refused(tmp_path):
-    with zipfile.ZipFile(tmp_path / "model.pt", "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("model/data.pkl", bytes(1 << 25))
-    with pytest.raises(SnnauditError, match="expands to"):
-        inspect_model(tmp_path / "model.pt")
-
-
-def test_a_file_past_the_size_limit_is_refused(tmp_path):
-    with (tmp_path / "model.pt").open("wb") as file:
-        file.truncate(9 << 30)
-    with pytest.raises(SnnauditError, match="over 8 GiB"):
-        inspect_model(tmp_path / "model.pt")
-
-
-def doubling(depth, wrap, inner):
-    for _ in range(depth):
-        inner = wrap(inner)
-    return inner
-
-
-def within_itself():
-    network = nn.Sequential()
-    network.append(network)
-    return network
-
-
-@pytest.mark.parametrize(
-    ("build", "cause"),
-    [
-        (within_itself, "nests them over 100 deep"),
-        (lambda: doubling(40, lambda m: nn.Sequential(m, m), nn.Linear(1, 1)), "10,000 modules"),
-        (lambda: doubling(3, lambda d: dict.fromkeys(map(str, range(999)), d), {}), "no weights"),
-        (lambda: {str(n): torch.ones(1).expand(4096, 4096) for n in range(99)}, "billion values"),
-        (lambda: {"net": Loop().state_dict(), "args": {"T": 10**9}}, "'timesteps'.* 1000"),
-    ],
-)
-def test_absurd_contents_are_refused(build, cause, saved):
-    with pytest.raises(SnnauditError, match=cause):
-        inspect_model(saved(build()))
 
 
 def test_the_install_hint_names_the_libraries_themselves(tmp_path, monkeypatch):

@@ -36,7 +36,7 @@ def test_the_samples_are_small_and_documented_by_their_own_commands(name):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "format 2 is newer"),
+        ({"version": 2}, "version 2 checkpoint needs a newer"),
         ({"state_dict": [1]}, "damaged"),
         ({"training_hashes": torch.zeros(3)}, "damaged"),
         ({"card": {"timesteps": 4}}, "its card: 'target' is missing"),

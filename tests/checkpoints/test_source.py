@@ -136,6 +136,8 @@ def test_a_card_cannot_contradict_a_saved_argument(saved):
     path = saved({"net": Tunable().state_dict(), "args": {"tau": 4.0}})
     with pytest.raises(SnnauditError, match=r"settings\.tau is 4\.0 by the saved .* but 2\.0"):
         load_model(path, card=card(settings={"tau": 2.0}), source=TUNABLE)
+    meant = card(settings={"tau": 2.0}, overrides=["settings.tau"])
+    assert load_model(path, card=meant, source=TUNABLE).module.wrapped.lif.tau == 2
 
 
 @pytest.mark.parametrize(

@@ -66,7 +66,7 @@ def test_a_what_if_does_not_inherit_a_description_of_other_limits(written):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("version = 2\nanything = 1", "Upgrade snnaudit"),
+        ("version = 2\nanything = 1", "needs a newer snnaudit"),
         ('version = "1"', "'version' must be a whole number"),
         ('extends = "mine.toml"', "circle"),
         ('extends = "loihi3"', "Unknown hardware profile 'loihi3'"),

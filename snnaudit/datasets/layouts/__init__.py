@@ -9,7 +9,7 @@ import pandas as pd
 from snnaudit.datasets.archives import ARCHIVE_SUFFIXES, Bundle, open_tree
 from snnaudit.datasets.catalog import Catalog
 from snnaudit.datasets.layouts import fairface, folders, table
-from snnaudit.datasets.parquet import holds_images, read_shards
+from snnaudit.datasets.shards import holds_images, read_shards
 from snnaudit.datasets.spelling import is_image, listing
 from snnaudit.datasets.stores import Folder, Tree
 from snnaudit.datasets.tables import (
@@ -23,6 +23,7 @@ from snnaudit.datasets.tables import (
 )
 from snnaudit.discovery import modules_with
 from snnaudit.errors import SnnauditError
+from snnaudit.limits import MAX_FILES
 
 KNOWN = {layout.NAME: layout for layout in modules_with(__name__, "NAME", "recognise")}
 """The published sets. Each also has `ALIASES`, and `HOW_TO_GET` unless it can be downloaded."""
@@ -56,7 +57,7 @@ def _from_file(path: Path) -> Catalog:
     elif holds_images(path):
         return _from_shards([path], path.stem)
     else:
-        labels = name_paths(read_table(path, ()), path)
+        labels = name_paths(read_table(path, (), MAX_FILES), path)
     if fairface.is_label_file(labels, path):
         return fairface.from_label_file(labels, path)
     return table.from_file(labels, path)

@@ -8,7 +8,7 @@ from typing import Any
 from torch import Tensor
 
 from snnaudit.errors import SnnauditError
-from snnaudit.schema.card import MAX_TIMESTEPS
+from snnaudit.limits import MAX_TIMESTEPS
 from snnaudit.schema.model import Setting
 from snnaudit.zoo.model import Model, Task
 from snnaudit.zoo.official import convolutional, transformers
@@ -34,6 +34,8 @@ _LAST_LAYER = r"fc|fc2.*|classifier\.module|head"
 class Recognised:
     settings: tuple[Setting, ...]
     """Named as in a card. While any is missing, there is no model."""
+    outranked: tuple[Setting, ...]
+    """The saved arguments in whose place the card's values were taken."""
     notes: tuple[str, ...]
     classes: int
     channels: int
@@ -89,6 +91,7 @@ def recognise(
     renamed = {key: _rename(key, renames) for key in state}
     return Recognised(
         settings=tuple(clues.settings.values()),
+        outranked=tuple(clues.outranked),
         notes=tuple(clues.notes),
         classes=clues.width(_LAST_LAYER),
         channels=clues.shape(_FIRST_LAYER)[1],

@@ -23,6 +23,7 @@ class Clues:
         top = {name: given[name] for name in TOP_LEVEL if given.get(name) is not None}
         self.given = dict(given.get("settings") or {}) | top
         self.settings: dict[str, Setting] = {}
+        self.outranked: list[Setting] = []
         self.notes: list[str] = []
 
     def has(self, pattern: str) -> bool:
@@ -69,10 +70,10 @@ class Clues:
     ) -> Any:
         """Take what the weights do not show from the card, saved arguments or official code."""
         field = next((field for field in saved if self.saved.get(field) is not None), None)
+        if field is not None:
+            return self._saved(name, self.saved[field], f"the saved argument '{field}'")
         if name in self.given:
             self.record(name, self.given[name], "given", "the card")
-        elif field is not None:
-            self.record(name, self.saved[field], "read", f"the saved argument '{field}'")
         elif official is not None:
             self.record(name, official, "assumed", source)
         else:
@@ -87,9 +88,8 @@ class Clues:
                 f"its weights are those of {' or '.join(choices)}, but the card says {given}. "
                 "Correct the card."
             )
-        if given is None and saved is not None:
-            self.record("architecture", saved, "read", "the saved arguments")
-            return saved
+        if saved is not None:
+            return self._saved("architecture", saved, "the saved arguments")
         return self.settle("architecture", f'"{choices[0]}" or "{choices[1]}": {doubt}')
 
     def timesteps(self, official: int | None, *saved: str) -> None:
@@ -102,6 +102,13 @@ class Clues:
         self.settle(
             "heads", "how many attention heads", saved=saved, official=official, source=source
         )
+
+    def _saved(self, name: str, value: Any, where: str) -> Any:
+        self.record(name, value, "read", where)
+        if name in self.given:
+            self.outranked.append(self.settings[name])
+            self.record(name, self.given[name], "given", "the card")
+        return self.settings[name].value
 
     def record(
         self, name: str, value: Any, origin: Literal["read", "given", "assumed", "missing"], by: str
