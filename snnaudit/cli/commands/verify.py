@@ -6,6 +6,7 @@ import typer
 from snnaudit.cli import options
 from snnaudit.cli.options import option
 from snnaudit.errors import SnnauditError
+from snnaudit.text import counted
 
 if TYPE_CHECKING:
     from snnaudit.hardware.oracles.verification import Verification
@@ -114,7 +115,7 @@ def _show(found: "Verification") -> None:
     print_renderable(table)
     summary = (
         f"{found.mismatches:,} mismatches in {found.spikes_compared:,} spikes and every voltage, "
-        f"on {found.images} images, against {found.oracle}."
+        f"on {counted(found.images, 'image')}, against {found.oracle}."
     )
     if all(layer.readout for layer in found.layers):
         summary += " No firing layer runs on the chip, so only sums were compared."
