@@ -20,6 +20,7 @@ from tests.hardware.conftest import oracle_folder  # noqa: F401
 
 NOT_RUN = {
     "make ": ".ci/run runs these, and this test is one of theirs",
+    "torchrun --nnodes ": "it needs several machines",
     "pip install ": "it would change the tests' environment; .ci/wheel installs the package",
     "snnaudit verify --install": "it downloads a simulator; .ci/run does so, with `make oracles`",
 }
@@ -28,6 +29,7 @@ NOT_RUN = {
 FEW = f"--limit {stand_ins.IMAGES}"
 REDUCED = {
     "snnaudit check --predictions": "",
+    "-m snnaudit check": "",
     "snnaudit check": FEW,
     "snnaudit sweep": FEW,
     "snnaudit verify": "--limit 2",
