@@ -22,5 +22,8 @@ def compiled(function: Callable[..., Any], **options: Any) -> Any:
         return compile_it()
 
 
-compiled_sums = partial(compiled, fastmath={"reassoc", "nnan", "nsz"})
-"""For sums of whole numbers, which are the same in any order."""
+compiled_in_place = partial(compiled, _nrt=False)
+"""For a kernel that allocates nothing. Its slices are free, as it counts no references."""
+
+inlined = partial(compiled_in_place, inline="always")
+"""For a part of a kernel that returns a slice, or vectors that must stay in registers."""

@@ -58,6 +58,10 @@ class Cell:
         """The synaptic sum that a cell without memory or bias holds."""
         return v
 
+    def holds(self, largest_sum: float) -> bool:
+        """Whether `read` is sure to give back any sum up to this size, with no event."""
+        return False
+
 
 @dataclass(frozen=True, eq=False)
 class FloatCell(Cell):

@@ -6,20 +6,23 @@ import numba
 import numpy as np
 from numpy import ndarray
 
-from snnaudit.compiling import compiled
+from snnaudit.compiling import compiled_in_place, inlined
 
 # Numba widens every result to 64 bits; casting back lets eight values share one instruction.
 float32: Any = numba.float32
 int32: Any = numba.int32
 int64: Any = numba.int64
 
+Registers = tuple[ndarray, ndarray, ndarray, ndarray]
 
-@compiled
+
+@compiled_in_place
 def replay_whole(
     is_loihi2: bool,
     scale: float,
     grain: int,
     top: int,
+    room: ndarray,
     x: ndarray,
     offset: ndarray,
     registers: ndarray,
@@ -29,42 +32,74 @@ def replay_whole(
     states: ndarray,
     counts: ndarray,
 ) -> None:
-    """Loihi 2 or SpiNNaker: fill the last three arrays.
+    """Loihi 2 or SpiNNaker: fill the last three arrays, a block of neurons at a time.
 
-    An input's axis of length 1 stands for all steps, or for all images.
+    An input's axis of length 1 stands for all steps, or for all images, and a last axis of one
+    block for every block. `room` is [3, block].
     """
     steps, images, neurons = spikes.shape
-    bias = np.empty(neurons, np.int32)
-    clipped = 0
+    block = room.shape[1]
     # With no current, or with R = 1, a step in which nothing can overflow takes a shorter way.
-    plain = (registers[0] == 4095).all() if is_loihi2 else (registers[1] == 2**15).all()
-    for image in range(images):
-        v = first_v[image % len(first_v)].copy()
-        i = first_i[image % len(first_i)].copy()
-        for step in range(steps):
-            if step < len(offset):
-                if image < offset.shape[1] or len(offset) > 1:
-                    given = offset[step, image % offset.shape[1]]
+    plain = _all_are(registers[0], 4095) if is_loihi2 else _all_are(registers[1], 2**15)
+    clipped, loaded = 0, (-1, -1, -1, -1)
+    for start in range(0, neurons, block):
+        size = min(block, neurons - start)
+        bias, v, i = room[0, :size], room[1, :size], room[2, :size]
+        own = _own_registers(registers, start, size)
+        for image in range(images):
+            _copy(_part(first_v[image % len(first_v)], start, size), v)
+            _copy(_part(first_i[image % len(first_i)], start, size), i)
+            for step in range(steps):
+                wanted = (
+                    step % len(offset),
+                    image % offset.shape[1],
+                    start % offset.shape[2],
+                    size,
+                )
+                if wanted != loaded:
+                    given, loaded = _part(offset[wanted[0], wanted[1]], start, size), wanted
                     if is_loihi2:
                         clipped = _load_loihi2(given, scale, bias)
                     else:
                         clipped = _load_spinnaker(given, scale, bias)
-                counts[0, image] += clipped
-            sums, fired = x[step % len(x), image % x.shape[1]], spikes[step, image]
-            if is_loihi2:
-                events = _step_loihi2(sums, bias, registers, v, i, fired, plain)
-            else:
-                events = _step_spinnaker(sums, bias, registers, v, fired, plain)
-            for kind in range(3):
-                counts[kind, image] += events[kind]
-            if grain:
-                counts[0, image] += _store(v, grain, top)
-            if len(states):
-                _copy(v, states[0, step, image])
-                _copy(i, states[1, step, image])
+                counts[0, image] += clipped * (step < len(offset))
+                sums = _part(x[step % len(x), image % x.shape[1]], start, size)
+                fired = _part(spikes[step, image], start, size)
+                if is_loihi2:
+                    events = _step_loihi2(sums, bias, own, v, i, fired, plain)
+                else:
+                    events = _step_spinnaker(sums, bias, own, v, fired, plain)
+                for kind in range(3):
+                    counts[kind, image] += events[kind]
+                if grain:
+                    counts[0, image] += _store(v, grain, top)
+                if len(states):
+                    _copy(v, _part(states[0, step, image], start, size))
+                    _copy(i, _part(states[1, step, image], start, size))
 
 
-@compiled
+@compiled_in_place
+def _all_are(values: ndarray, wanted: int) -> bool:
+    others = 0
+    for value in values:
+        others += value != wanted
+    return not others
+
+
+@inlined
+def _part(row: ndarray, start: int, size: int) -> ndarray:
+    first = start * (start < len(row))
+    return row[first : first + size]
+
+
+@inlined
+def _own_registers(registers: ndarray, start: int, size: int) -> Registers:
+    """A block's part of each. A cell with three has the last one twice."""
+    first, second = _part(registers[0], start, size), _part(registers[1], start, size)
+    return first, second, _part(registers[2], start, size), _part(registers[-1], start, size)
+
+
+@compiled_in_place
 def _fit(values: ndarray, bits: int) -> bool:
     """Whether every value is below 2^bits in size."""
     top, beyond = values.dtype.type(2**bits), int32(0)
@@ -73,7 +108,7 @@ def _fit(values: ndarray, bits: int) -> bool:
     return not beyond
 
 
-@compiled
+@compiled_in_place
 def _load_loihi2(offset: ndarray, scale: float, bias: ndarray) -> int:
     clipped = 0
     for n in range(len(bias)):
@@ -93,37 +128,37 @@ def _load_loihi2(offset: ndarray, scale: float, bias: ndarray) -> int:
     return clipped
 
 
-@compiled
+@compiled_in_place
 def _times(value: int, fraction: int, bits: int) -> int:
     """floor(value·fraction/2^bits), in halves that fit 32 bits."""
     low = int32(int32(value & (2**bits - 1)) * fraction)
     return int32(int32(value >> bits) * fraction + int32(low >> bits))
 
 
-@compiled
+@compiled_in_place
 def _decayed(value: int, keep: int) -> int:
     """trunc(value·keep/4096)"""
     kept = _times(int32(abs(value)), int32(keep), 12)
     return int32(-kept) if value < 0 else kept
 
 
-@compiled
+@compiled_in_place
 def _step_loihi2(
     x: ndarray,
     bias: ndarray,
-    registers: ndarray,
+    registers: Registers,
     v: ndarray,
     u: ndarray,
     spikes: ndarray,
     plain: bool,
 ) -> tuple[int, int, int]:
-    du, dv, vth = registers[0], registers[1], registers[2]
+    du, dv, vth, _ = registers
     if plain and _fit(x, 15) and _fit(v, 22):
         for n in range(len(v)):
             u[n] = int32(64 * int32(x[n]))
             voltage = int32(_decayed(v[n], 4096 - dv[n]) + u[n] + bias[n])
             fired = voltage > int32(64 * vth[n])
-            v[n], spikes[n] = int32(0) if fired else voltage, float32(fired)
+            v[n], spikes[n] = int32(0) if fired else voltage, fired
         return 0, 0, 0
     saturations = wraps = overflows = 0
     for n in range(len(v)):
@@ -134,14 +169,14 @@ def _step_loihi2(
         wanted = int32(_decayed(v[n], 4096 - dv[n]) + current + bias[n])
         voltage = min(max(wanted, int32(1 - 2**23)), int32(2**23 - 1))
         fired = voltage > int32(64 * vth[n])
-        v[n], spikes[n] = int32(0) if fired else voltage, float32(fired)
+        v[n], spikes[n] = int32(0) if fired else voltage, fired
         saturations += voltage != wanted
         wraps += over | under
         overflows += (a >= 2**15) | (a <= -(2**15))
     return saturations, wraps, overflows
 
 
-@compiled
+@compiled_in_place
 def _load_spinnaker(offset: ndarray, scale: float, bias: ndarray) -> int:
     clipped = 0
     for n in range(len(bias)):
@@ -152,18 +187,19 @@ def _load_spinnaker(offset: ndarray, scale: float, bias: ndarray) -> int:
     return clipped
 
 
-@compiled
+@compiled_in_place
 def _step_spinnaker(
-    x: ndarray, bias: ndarray, registers: ndarray, v: ndarray, spikes: ndarray, plain: bool
+    x: ndarray, bias: ndarray, registers: Registers, v: ndarray, spikes: ndarray, plain: bool
 ) -> tuple[int, int, int]:
-    shift, resistance, decay, threshold = registers[0, 0], registers[1], registers[2], registers[3]
+    shifts, resistance, decay, threshold = registers
+    shift = shifts[0]
     if plain and shift < 29 and _fit(x, 29 - shift) and _fit(bias, 30) and _fit(v, 29):
         unit = int32(1 << shift)
         for n in range(len(v)):
             target = int32(int32(x[n]) * unit + bias[n])
             voltage = int32(target - _times(int32(target - v[n]), decay[n], 15))
             fired = voltage >= threshold[n]
-            v[n], spikes[n] = int32(0) if fired else voltage, float32(fired)
+            v[n], spikes[n] = int32(0) if fired else voltage, fired
         return 0, 0, 0
     wraps = 0
     for n in range(len(v)):
@@ -173,11 +209,11 @@ def _step_spinnaker(
         voltage = int32(target - _times(int32(gap), decay[n], 15))
         wraps += (int32(current) != current) | (int32(target) != target) | (int32(gap) != gap)
         fired = voltage >= threshold[n]
-        v[n], spikes[n] = int32(0) if fired else voltage, float32(fired)
+        v[n], spikes[n] = int32(0) if fired else voltage, fired
     return 0, wraps, 0
 
 
-@compiled
+@compiled_in_place
 def _store(v: ndarray, grain: int, top: int) -> int:
     saturations = 0
     for n in range(len(v)):
@@ -187,18 +223,19 @@ def _store(v: ndarray, grain: int, top: int) -> int:
     return saturations
 
 
-@compiled
+@compiled_in_place
 def _copy(source: ndarray, target: ndarray) -> None:
     for n in range(len(source)):
         target[n] = source[n]
 
 
-@compiled
+@compiled_in_place
 def replay_float(
     scale: float,
     grain: float,
     top: float,
     subtracts: bool,
+    room: ndarray,
     x: ndarray,
     offset: ndarray,
     registers: ndarray,
@@ -207,20 +244,22 @@ def replay_float(
 ) -> None:
     """A plain float32 neuron behind a narrow register, from a fresh state."""
     steps, images, neurons = spikes.shape
-    decay, drift, threshold, level = registers[0], registers[1], registers[2], registers[3]
     scale, grain, top, inverse = float32(scale), float32(grain), float32(top), float32(1 / grain)
-    for image in range(images):
-        v = np.zeros(neurons, np.float32)
-        for step in range(steps):
-            sums, fired = x[step % len(x), image % x.shape[1]], spikes[step, image]
-            given = offset[step % len(offset), image % offset.shape[1]]
-            saturations = 0
-            for n in range(neurons):
-                voltage = decay[n] * v[n] + (sums[n] + given[n] * scale) + drift[n]
-                fired[n] = voltage >= level[n]
-                if voltage >= level[n]:
-                    voltage = voltage - threshold[n] if subtracts else float32(0)
-                voltage = np.trunc(voltage * inverse) * grain
-                saturations += abs(voltage) > top
-                v[n] = min(max(voltage, -top), top)
-            counts[0, image] += saturations
+    v, block = room[0], room.shape[1]
+    for start in range(0, neurons, block):
+        size = min(block, neurons - start)
+        decay, drift, threshold, level = _own_registers(registers, start, size)
+        for image in range(images):
+            v[:] = 0
+            for step in range(steps):
+                sums = _part(x[step % len(x), image % x.shape[1]], start, size)
+                given = _part(offset[step % len(offset), image % offset.shape[1]], start, size)
+                fired, saturations = _part(spikes[step, image], start, size), int32(0)
+                for n in range(size):
+                    voltage = decay[n] * v[n] + (sums[n] + given[n] * scale) + drift[n]
+                    fired[n] = fires = voltage >= level[n]
+                    reset = voltage - threshold[n] if subtracts else float32(0)
+                    voltage = np.trunc((reset if fires else voltage) * inverse) * grain
+                    saturations = int32(saturations + int32(abs(voltage) > top))
+                    v[n] = min(max(voltage, -top), top)
+                counts[0, image] += saturations

@@ -113,13 +113,15 @@ class ChipLayer:
 
     def _read_out(self, sums: list[Node | None]) -> None:
         cell, scale = self.mapped.cell, self.mapped.scale
+        largest_sum = max(self.wiring.bounds(self.mapped.weights))
+        lossless = cell.holds(largest_sum / min(self.mapped.divisors, default=1) + 1)
         for number, (node, x) in enumerate(zip(self.nodes, sums, strict=True)):
             assert x and node.dtype
             if isinstance(cell, FloatCell):
                 value = like(node, torch.div, cast(x, node.dtype), scale)
             else:
                 neuron = ChipNeuron(READOUT, cell=cell, layout=Layout.of(node), dtype=node.dtype)
-                self.nodes[number] = reading = like(node, Readout(neuron, scale), x)
+                self.nodes[number] = reading = like(node, Readout(neuron, scale, lossless), x)
                 self._count(reading)
                 value = like(node, ops.Pick(0), reading)
             result = plus(value, bias_of(node, self.sources[number]))

@@ -62,6 +62,14 @@ class Layout:
         rows = self._factored(value).permute(self.order)
         return (rows if rows.stride(1) else rows[:, :1]).flatten(2).contiguous()
 
+    def cycle(self, value: Tensor) -> Tensor:
+        """`rows`, but only as far as the place from which the neurons' values repeat."""
+        rows = self._factored(value).permute(self.order)
+        while rows.ndim > 2 and (rows.shape[2] == 1 or not rows.stride(2)):
+            rows = rows[:, :, 0]
+        rows = rows if rows.stride(1) else rows[:, :1]
+        return rows.reshape(*rows.shape[:2], -1).contiguous()
+
     def restore(self, rows: Tensor) -> Tensor:
         back = sorted(range(len(self.order)), key=self.order.__getitem__)
         sizes = [self.factors[axis] for axis in self.order]

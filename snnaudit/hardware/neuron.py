@@ -1,9 +1,10 @@
 """The graph leaves that run a cell: a firing layer, and one that the host reads."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -11,6 +12,9 @@ from snnaudit.hardware.cell import EVENTS, Cell, FloatCell, Register, map_tensor
 from snnaudit.hardware.chips.loihi2 import Loihi2Cell
 from snnaudit.hardware.layout import Layout
 from snnaudit.network.neuron import Neuron
+
+BLOCK = 768
+"""About how many neurons a kernel takes through all steps at a time."""
 
 
 class ChipFiring(NamedTuple):
@@ -46,17 +50,21 @@ class ChipNeuron(Neuron):
     layout: Layout
     dtype: torch.dtype = torch.float32
     register: Register | None = None
-    _registers: dict[Layout, Tensor] = field(default_factory=dict, init=False, repr=False)
+    in_bytes: bool = False
+    """Whether it gives counts of spikes, not multiplied by their size."""
+    _known: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __call__(  # type: ignore[override]
         self, x: Tensor | None, v: Tensor | None = None, i: Tensor | None = None, *, offset: Tensor
     ) -> ChipFiring:
         layout = self.layout.following(offset if x is None else x)
-        given = (offset.new_zeros(()) if x is None else x, offset, v, i)
-        rows = [None if value is None else layout.rows(value) for value in given]
+        sums = offset.new_zeros(1, 1, 1) if x is None else layout.rows(x)
+        v, i = (None if state is None else layout.rows(state) for state in (v, i))
+        rows = [sums, layout.cycle(offset), v, i]
         replay = self._form(rows)(layout, *rows)
-        spikes, size = layout.restore(replay.spikes), self.dynamics.spike_size
-        if isinstance(size, Tensor) or size != 1:
+        spikes = layout.restore(replay.spikes).to(torch.uint8 if self.in_bytes else self.dtype)
+        size = self.dynamics.spike_size
+        if not self.in_bytes and (isinstance(size, Tensor) or size != 1):
             spikes = spikes * size
         v, i = (None if state is None else layout.restore(state) for state in replay[1:3])
         saturations, wraps, overflows = replay.counts
@@ -77,7 +85,8 @@ class ChipNeuron(Neuron):
     def replay(
         self, layout: Layout, x: Tensor, offset: Tensor, v: Tensor | None, i: Tensor | None
     ) -> Replay:
-        """The reference form, which carries gradients."""
+        """The reference form, which carries gradients. `x` and `offset` may be cycles."""
+        x, offset = (rows.repeat(1, 1, layout.neurons // rows.shape[2]) for rows in (x, offset))
         dtype = torch.promote_types(self.cell.dtype, self.dtype)
         cell = map_tensors(self.cell, lambda value: layout.rows(value.to(x.device, dtype))[0])
         x = x.to(dtype).expand(layout.steps, layout.images, -1)
@@ -110,17 +119,20 @@ class ChipNeuron(Neuron):
         """The same numbers from the kernel for Loihi 2 and SpiNNaker."""
         from snnaudit.hardware import kernels
 
-        registers, spikes, counts = self._arrays(layout, torch.int32)
+        room, inputs, spikes, counts = self._arrays(layout, x, offset, np.int32)
         states = torch.empty(2 if self.keeps_state else 0, *spikes.shape, dtype=torch.float64)
-        fresh = torch.zeros(1, 1, layout.neurons)
-        v, i = ((fresh if state is None else state).to(torch.int32)[0] for state in (v, i))
+        fresh = np.zeros_like(room[:1])
+        firsts = (fresh if state is None else state[0].int().numpy() for state in (v, i))
         grain, top = (self.register.grain, self.register.top) if self.register else (0, 0)
         kernels.replay_whole(
             isinstance(self.cell, Loihi2Cell),
             self.cell.offset_scale,
             int(grain),
             int(min(top, 2**31)),
-            *(t.detach().numpy() for t in (x, offset, registers, v, i, spikes, states, counts)),
+            room,
+            *inputs,
+            *firsts,
+            *(result.numpy() for result in (spikes, states, counts)),
         )
         v, i = states if self.keeps_state else (None, None)
         return Replay(spikes, v, i, counts)
@@ -130,23 +142,38 @@ class ChipNeuron(Neuron):
         from snnaudit.hardware import kernels
 
         assert isinstance(self.cell, FloatCell) and self.register
-        registers, spikes, counts = self._arrays(layout, torch.float32)
+        room, inputs, spikes, counts = self._arrays(layout, x, offset, np.float32)
         kernels.replay_float(
             self.cell.offset_scale,
             self.register.grain,
             self.register.top,
             self.cell.dynamics.reset == "subtract",
-            *(t.detach().numpy() for t in (x, offset, registers, spikes, counts)),
+            room,
+            *inputs,
+            spikes.numpy(),
+            counts.numpy(),
         )
         return Replay(spikes, None, None, counts)
 
-    def _arrays(self, layout: Layout, dtype: torch.dtype) -> tuple[Tensor, Tensor, Tensor]:
-        """Each neuron's registers, and room for the spikes and the counts."""
-        if layout not in self._registers:
-            rows = [layout.rows(register.detach())[0, 0] for register in self.cell.registers]
-            self._registers[layout] = torch.stack([row.to(dtype) for row in rows])
-        spikes = torch.empty(layout.steps, layout.images, layout.neurons, dtype=self.dtype)
-        return self._registers[layout], spikes, torch.zeros(len(EVENTS), layout.images).long()
+    def _arrays(
+        self, layout: Layout, x: Tensor, offset: Tensor, dtype: type[np.number]
+    ) -> tuple[np.ndarray, list[np.ndarray], Tensor, Tensor]:
+        """A kernel's room and three inputs, and room for the spikes and the counts."""
+        cycle, neurons = offset.shape[2], layout.neurons
+        block = min(cycle * -(-BLOCK // cycle) if cycle <= 2 * BLOCK else BLOCK, neurons)
+
+        def spread(rows: Tensor) -> np.ndarray:
+            length, values = rows.shape[-1], rows.detach().numpy()
+            repeats = (neurons if block % length else block) // length
+            return np.tile(values, repeats) if repeats > 1 else values
+
+        if (registers := self._known.get((layout, block))) is None:
+            rows = [spread(layout.cycle(each)[0, 0]).astype(dtype) for each in self.cell.registers]
+            registers = np.stack([np.resize(row, max(map(len, rows))) for row in rows])
+            self._known[layout, block] = registers
+        spikes = torch.empty(layout.steps, layout.images, neurons, dtype=torch.uint8)
+        counts = torch.zeros(len(EVENTS), layout.images, dtype=torch.int64)
+        return np.empty((3, block), dtype), [spread(x), spread(offset), registers], spikes, counts
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,9 +185,14 @@ class Readout:
 
     neuron: ChipNeuron
     scale: float
+    lossless: bool = False
+    """Whether the cell gives back every sum that can reach it, with nothing to count."""
 
     def __call__(self, x: Tensor) -> tuple[Tensor | None, ...]:
-        firing = self.neuron(x, offset=x.new_zeros(()))
-        assert firing.membrane is not None and firing.current is not None
-        value = self.neuron.cell.read(firing.membrane, firing.current)
-        return (value / self.scale).to(self.neuron.dtype), *firing[1:]
+        if self.lossless:
+            counts = x.new_zeros(len(EVENTS), self.neuron.layout.images, dtype=torch.int64)
+        else:
+            _, v, i, *counts = self.neuron(x, offset=x.new_zeros(()))  # type: ignore[assignment]
+            assert v is not None and i is not None
+            x = self.neuron.cell.read(v, i)
+        return x.to(self.neuron.dtype) * (1 / self.scale), None, None, *counts

@@ -72,11 +72,20 @@ def whole_input(cell: FloatCell, x: Node | None, offset: Node, node: Node) -> No
 
 def plus(node: Node, constant: Tensor) -> Node:
     needed = constant.requires_grad or constant.any()
-    return like(node, torch.add, node, constant.to(node.dtype)) if needed else node
+    return like(node, torch.add, node, _shrunk(constant.to(node.dtype))) if needed else node
 
 
 def _constant(value: Tensor, model: Node) -> Node:
-    return Node(ops.constant, (value.to(model.dtype),), {}, model.layer, value.shape, model.dtype)
+    value = _shrunk(value.to(model.dtype)).expand(value.shape)
+    return Node(ops.constant, (value,), {}, model.layer, value.shape, model.dtype)
+
+
+def _shrunk(constant: Tensor) -> Tensor:
+    """With length 1 on each axis along which it does not change, such as a bias's rows."""
+    for dim in () if constant.requires_grad else range(constant.ndim):
+        if (constant == (first := constant.narrow(dim, 0, 1))).all():
+            constant = first.clone()
+    return constant
 
 
 def _once(offset: Node, layout: Layout) -> Node:

@@ -85,8 +85,7 @@ class Wiring:
         self, weights: Sequence[Tensor], suffix: str = "", divisors: Sequence[int] = ()
     ) -> list[Node | None]:
         """For each node, the sum through `weights`: exact if they are whole numbers."""
-        bounded = all(projection.peak for projection in self.projections)
-        narrow = bounded and max(self.bounds(weights)) < EXACT_IN_FLOAT32
+        narrow = max(self.bounds(weights)) < EXACT_IN_FLOAT32
         synapses: dict[int, Synapse] = {}
         made: dict[tuple[object, int], Node] = {}
 
@@ -115,8 +114,7 @@ class Wiring:
 
     def inputs(self, mapped: Mapped) -> tuple[list[Node | None], list[Node]]:
         """Each node's synaptic sum, and the counts of saturated buffers, if any can saturate."""
-        bounded = all(projection.peak for projection in self.projections)
-        bounds = self.bounds(mapped.weights) if bounded else (math.inf, math.inf)
+        bounds = self.bounds(mapped.weights)
         if all(bound <= top for bound, top in zip(bounds, mapped.ceilings, strict=True)):
             return self.sums(mapped.weights, divisors=mapped.divisors), []
         halves = zip(*self.signed_sums(mapped.weights), strict=True)
@@ -135,6 +133,8 @@ class Wiring:
 
     def bounds(self, weights: Sequence[Tensor]) -> tuple[float, ...]:
         """The largest excitatory and inhibitory sums."""
+        if not all(projection.peak for projection in self.projections):
+            return math.inf, math.inf
         pairs = list(zip(self.projections, weights, strict=True))
         return tuple(sum(p.reach(sign * weight) for p, weight in pairs) for sign in (1, -1))
 

@@ -60,8 +60,11 @@ class Node:
         return name_of(self.op)
 
     def call(self, value_of: Callable[["Node"], Any]) -> Any:
-        args, kwargs = map_leaves((self.args, self.kwargs), Node, value_of)
-        return self.op(*args, **kwargs)
+        # Most arguments are nodes, and a small network spends much of its time here.
+        args = [
+            value_of(a) if type(a) is Node else map_leaves(a, Node, value_of) for a in self.args
+        ]
+        return self.op(*args, **(self.kwargs and map_leaves(self.kwargs, Node, value_of)))
 
     def then(self, op: Callable[..., Any], shape: Sequence[int] | None = None) -> "Node":
         """A new node of the same layer that applies `op` to this one."""

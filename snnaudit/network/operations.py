@@ -28,9 +28,9 @@ class OperationCounter:
         source = node.inputs[0]
         self._spikes, self._batch, values = source.spikes, source.batch, prod(source.shape)
         if isinstance(node.op, Synapse):
-            self._dim, reach = node.op.channel_dim, _reach(node.op, source.shape, node.shape)
+            self.dim, reach = node.op.channel_dim, _reach(node.op, source.shape, node.shape)
         else:
-            self._dim, reach = -1, torch.tensor(prod(node.shape) * source.shape[-1] / values)
+            self.dim, reach = -1, torch.tensor(prod(node.shape) * source.shape[-1] / values)
         self._reach = reach.double()
         self._dense = (self._reach.mean() * values / images).expand(images)
 
@@ -38,9 +38,12 @@ class OperationCounter:
         if self._spikes is None:
             return self._dense
         # As a product, since torch is slow to sum a short axis.
-        by_place = (x.movedim(self._dim, -1) @ x.new_ones(x.shape[self._dim])).cpu().double()
-        counts = (by_place / self._spikes.unit).round_() * self._reach
-        return sum_by_image(counts.unsqueeze(self._dim), self._batch)
+        by_place = (x.movedim(self.dim, -1) @ x.new_ones(x.shape[self.dim])).cpu().double()
+        return self.of_counts((by_place / self._spikes.unit).round_())
+
+    def of_counts(self, counts: Tensor) -> Tensor:
+        """From the numbers of spikes, summed over the input's axis `dim`."""
+        return sum_by_image((counts * self._reach).unsqueeze(self.dim), self._batch)
 
 
 def _reach(synapse: Synapse, before: tuple[int, ...], after: tuple[int, ...]) -> Tensor:

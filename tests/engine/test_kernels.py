@@ -1,16 +1,21 @@
 """Each kernel against the plain torch operation that it stands for."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.nn import functional
 
-from snnaudit.engine.kernels import synapse as synapse_kernels
+from snnaudit.engine.kernels import cuts, dense_synapse, event_synapse
+from snnaudit.engine.kernels.dense_synapse import DenseSynapse
+from snnaudit.engine.kernels.event_synapse import EventSynapse
 from snnaudit.engine.kernels.firing import FastNeuron
+from snnaudit.engine.kernels.geometry import Geometry
 from snnaudit.engine.kernels.pooling import FastPool
-from snnaudit.engine.kernels.synapse import EventSynapse
-from snnaudit.network import Dynamics, Neuron, Node, Synapse
+from snnaudit.engine.kernels.products import SpikeProduct
+from snnaudit.network import Dynamics, Neuron, Node, Spikes, Synapse
 
 seeds = st.integers(0, 1000)
 
@@ -27,49 +32,124 @@ def sides(low, high):
     return st.tuples(st.integers(low, high), st.integers(low, high))
 
 
-@settings(max_examples=80)
+def exactly(synapse, x):
+    bias = None if synapse.bias is None else synapse.bias.double()
+    return replace(synapse, weight=synapse.weight.double(), bias=bias)(x.double())
+
+
+def event_driven(synapse, counts, steps=1, unit=1.0):
+    spikes = Spikes(unit, max(int(counts.max()), 1))
+    return EventSynapse(Geometry(synapse, counts.shape), spikes, steps)(counts.byte())
+
+
+@settings(max_examples=150)
 @given(
     rank=st.integers(0, 2),
-    inputs=st.sampled_from([8, 13, 24, 64]),
-    outputs=st.sampled_from([8, 11, 16, 37, 64, 100]),
+    inputs=st.sampled_from([1, 8, 13, 64, 67, 130]),
+    outputs=st.sampled_from([2, 11, 24, 47, 100]),
     geometry=st.tuples(sides(1, 4), sides(1, 3), sides(0, 2)),
-    images=st.integers(1, 4),
-    rate=st.sampled_from([0, 0.1, 1]),
-    small_cache=st.booleans(),
+    shape=st.tuples(st.integers(1, 5), st.integers(1, 3)),
+    rate=st.sampled_from([0, 0.1, 0.6, 1]),
+    peak=st.sampled_from([1, 4, 255]),
+    step=st.sampled_from([0.5, 1, 4]),
+    caches=st.sampled_from([1000, 32 << 10]),
     channels_last=st.booleans(),
     seed=seeds,
 )
-def test_events_give_the_exact_sums_of_whole_weights(
-    rank, inputs, outputs, geometry, images, rate, small_cache, channels_last, seed
+def test_events_give_exact_sums_where_float32_can_hold_them(
+    rank, inputs, outputs, geometry, shape, rate, peak, step, caches, channels_last, seed
 ):
     torch.manual_seed(seed)
-    kernel, stride, padding = (sizes[:rank] for sizes in geometry)
-    weight, bias = whole(-254, 254, outputs, inputs, *kernel), whole(-9, 9, outputs)
+    (steps, images), (kernel, stride, padding) = shape, (sizes[:rank] for sizes in geometry)
+    weight, bias = step * whole(-25, 25, outputs, inputs, *kernel), whole(-9, 9, outputs)
     synapse = Synapse(weight, bias, stride, padding, (1,) * rank)
-    x = whole(1, 4, images, inputs, *(5, 7)[:rank])
+    x = whole(1, peak, steps * images, inputs, *(5, 7)[:rank])
     x = in_any_layout(x * (torch.rand_like(x) < rate), channels_last)
     with pytest.MonkeyPatch.context() as patch:
-        if small_cache:
-            patch.setattr(synapse_kernels, "CACHE_BYTES", 1000)
-        # The widest tile is for AVX-512, but must be right on any processor.
-        patch.setattr(synapse_kernels, "TILE_WIDTHS", (8, 16, 32, 64))
-        fast = EventSynapse(synapse, x.shape)
-    exact = Synapse(weight.double(), bias.double(), stride, padding)(x.double())
-    assert torch.equal(fast(x).double(), exact)
+        patch.setattr(event_synapse, "PASS_BYTES", caches)
+        patch.setattr(event_synapse, "BLOCK_BYTES", caches)
+        # Every cut must be right, whether or not it is the cheapest.
+        patch.setattr(cuts, "WORD_CYCLES", [0, 18, 1000][seed % 3])
+        patch.setattr(cuts, "LASTING_PASSES", seed % 2)
+        found = event_driven(synapse, x, steps, unit=0.25)
+    assert torch.equal(found.double(), exactly(synapse, x / 4))
+
+
+@pytest.mark.parametrize("weight", [127, 128, -128, -129, 32767, 32769, 2**16 + 1])
+@pytest.mark.parametrize("peak", [1, 3])
+def test_sums_beyond_16_bits_do_not_wrap(weight, peak):
+    synapse = Synapse(torch.full((24, 64 if abs(weight) > 999 else 1024), float(weight)))
+    synapse.weight[:, 0] = 1
+    x = torch.full((4, synapse.fan_in), peak)
+    assert torch.equal(event_driven(synapse, x, steps=2).double(), exactly(synapse, x))
+
+
+def test_places_in_the_scan_may_pass_16_bits():
+    torch.manual_seed(0)
+    synapse = Synapse(whole(-9, 9, 24, 40, 3, 3) / 2, None, (1, 1), (1, 1))
+    x = whole(0, 1, 4, 40, 33, 31)
+    assert torch.equal(event_driven(synapse, x, steps=4).double(), exactly(synapse, x))
+
+
+def test_the_tiles_for_avx512_are_right_on_any_processor(monkeypatch):
+    monkeypatch.setattr(event_synapse, "TILE_WIDTHS", (128,))
+    monkeypatch.setattr(dense_synapse, "GROUPS", {32: 6})
+    torch.manual_seed(0)
+    synapse, x = Synapse(whole(-9, 9, 150, 40) / 2), whole(0, 1, 8, 40)
+    assert torch.equal(event_driven(synapse, x, steps=4), synapse(x))
+    assert torch.equal(DenseSynapse(Geometry(synapse, x.shape))(x), synapse(x))
 
 
 def test_an_images_sums_do_not_depend_on_its_neighbours():
     torch.manual_seed(0)
-    synapse = Synapse(torch.randn(40, 24, 3, 3), None, (1, 1), (1, 1))
-    x = (torch.rand(5, 24, 6, 6) < 0.2).float()
-    together, alone = (EventSynapse(synapse, part.shape)(part) for part in (x, x[3:4]))
-    assert torch.equal(together[3], alone[0])
+    synapse = Synapse(torch.randn(48, 64, 3, 3), None, (1, 1), (1, 1))
+    x = (torch.rand(4, 5, 64, 6, 6) < 0.4).float()
+    together, alone = (event_driven(synapse, part.flatten(0, 1), 4) for part in (x, x[:, 3:4]))
+    assert torch.equal(together[3::5], alone)
 
 
 def test_a_linear_layer_takes_any_leading_axes():
     torch.manual_seed(0)
     synapse, x = Synapse(whole(-5, 5, 9, 16)), whole(0, 1, 2, 16, 3, 4).permute(3, 0, 2, 1)
-    assert torch.equal(EventSynapse(synapse, x.shape)(x), synapse(x))
+    assert torch.equal(event_driven(synapse, x, steps=2), synapse(x))
+    assert torch.equal(DenseSynapse(Geometry(synapse, x.shape))(x), synapse(x))
+
+
+@settings(max_examples=100)
+@given(
+    rank=st.integers(0, 2),
+    inputs=st.sampled_from([1, 3, 20]),
+    outputs=st.sampled_from([1, 8, 13, 24, 37]),
+    geometry=st.tuples(sides(1, 3), sides(1, 3), sides(0, 2), sides(1, 2)),
+    images=st.integers(1, 3),
+    flags=st.tuples(st.booleans(), st.booleans(), st.booleans()),
+    seed=seeds,
+)
+def test_dense_sums_are_exact_where_float32_can_hold_them(
+    rank, inputs, outputs, geometry, images, flags, seed
+):
+    torch.manual_seed(seed)
+    (by_channel, in_bytes, channels_last), (kernel, *rest) = flags, (g[:rank] for g in geometry)
+    groups = outputs if by_channel and rank and outputs >= 8 else 1
+    weight = whole(-99, 99, outputs, 1 if groups > 1 else inputs, *kernel)
+    synapse = Synapse(weight, whole(-9, 9, outputs), *rest, groups)
+    x = in_any_layout(
+        whole(0, 255, images, weight.shape[1] * groups, *(6, 7)[:rank]), channels_last
+    )
+    assert DenseSynapse.takes(synapse)
+    found = DenseSynapse(Geometry(synapse, x.shape), 0.5)(x.byte() if in_bytes else x / 2)
+    assert torch.equal(found.double(), exactly(synapse, x / 2))
+
+
+@given(
+    sizes=st.tuples(st.integers(1, 9), st.integers(1, 140), st.sampled_from([8, 13])), seed=seeds
+)
+def test_a_product_of_spikes_equals_torchs(sizes, seed):
+    torch.manual_seed(seed)
+    rows, inner, columns = sizes
+    first = (whole(0, 3, 2, 3, inner, rows) * whole(0, 1, 2, 3, inner, rows)).transpose(2, 3)
+    second = whole(0, 99, 2, inner, 3, columns).transpose(1, 2)
+    assert torch.equal(SpikeProduct(0.25)(first.byte(), second), first / 4 @ second)
 
 
 NEURONS = {
@@ -102,6 +182,9 @@ def test_the_fused_neuron_gives_the_same_spikes_ties_included(name, channels_las
     x = in_any_layout(x, channels_last)
     assert FastNeuron.takes(neuron)
     assert torch.equal(FastNeuron(neuron)(x).spikes, neuron(x).spikes)
+    counts = FastNeuron(neuron, in_bytes=True)(x).spikes
+    assert counts.dtype == torch.uint8
+    assert torch.equal(counts * NEURONS[name].spike_size, neuron(x).spikes)
     repeated = neuron(x[:4].repeat(6, 1, 1, 1)).spikes
     assert repeated.any()
     assert torch.equal(FastNeuron(neuron, constant_input=True)(x[:4]).spikes, repeated)
@@ -113,14 +196,17 @@ def test_the_fused_neuron_gives_the_same_spikes_ties_included(name, channels_las
     options=st.fixed_dictionaries(
         {"stride": sides(1, 3), "padding": sides(0, 1), "ceil_mode": st.booleans()}
     ),
+    channels=st.sampled_from([5, 19]),
     seed=seeds,
 )
-def test_pooling_equals_torchs(operation, kernel, options, seed):
+def test_pooling_equals_torchs(operation, kernel, options, channels, seed):
     torch.manual_seed(seed)
-    x = whole(-9, 9, 2, 5, 8, 7)
+    x = whole(-9, 9, 2, channels, 8, 7)
     expected = operation(x, kernel, **options)
     fast = FastPool.of(Node(operation, (None, kernel), options, shape=tuple(expected.shape)))
     if fast is None:
         assert operation is functional.avg_pool2d and options["ceil_mode"]
     else:
         assert torch.equal(fast(x), expected)
+        counts = fast((x + 9).byte()) / (fast.divisor or 1)
+        assert torch.equal(counts, operation(x + 9, kernel, **options))

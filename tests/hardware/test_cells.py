@@ -11,13 +11,15 @@ from snnaudit.hardware.chips.chip import exact
 from snnaudit.hardware.chips.loihi2 import Loihi2Cell
 from snnaudit.hardware.chips.spinnaker import (
     ONE,
+    SpinnakerCell,
     decay_of,
     multiply,
     ring_buffer_shift,
     time_constant,
 )
+from snnaudit.hardware.layers import READOUT
 from snnaudit.hardware.layout import Layout
-from snnaudit.hardware.neuron import ChipNeuron
+from snnaudit.hardware.neuron import ChipNeuron, Readout
 from snnaudit.hardware.rounding import wrap
 from snnaudit.network import Axis, Dynamics
 from tests.hardware.cells import IMAGES, LAYOUT, NEURONS, STEPS, Trial
@@ -78,7 +80,7 @@ def test_the_kernel_equals_the_torch_form(chip, seed, bits, tame):
     register = bits and Register.of(trial.cell, bits)
     fast, plain = (trial.replay(form, register=register) for form in ("replay_whole", "replay"))
     for ours, reference in zip(fast, plain, strict=True):
-        assert torch.equal(ours, reference)
+        assert torch.equal(ours.double(), reference.double())
 
 
 @pytest.mark.parametrize("fires", [">", ">="])
@@ -97,7 +99,7 @@ def test_the_float_kernel_equals_the_torch_form(fires, reset, bits):
     fast, plain = (
         form(LAYOUT, x, offset, None, None) for form in (neuron.replay_float, neuron.replay)
     )
-    assert torch.equal(fast.spikes, plain.spikes)
+    assert torch.equal(fast.spikes.float(), plain.spikes)
     assert torch.equal(fast.counts, plain.counts)
 
 
@@ -111,6 +113,46 @@ def test_channels_last_input_gives_the_same_spikes_in_the_same_memory_order():
     last = neuron(x.contiguous(memory_format=torch.channels_last), offset=offset).spikes
     assert torch.equal(last, neuron(x, offset=offset).spikes)
     assert last.is_contiguous(memory_format=torch.channels_last)
+
+
+@pytest.mark.parametrize("chip", ["loihi2", "spinnaker"])
+@pytest.mark.parametrize("varies", [(), (7, 1, 1), (1, 1, 19), (7, 23, 19), (2, 7, 1, 1)], ids=str)
+@pytest.mark.parametrize("channels_last", [False, True])
+def test_biases_and_registers_that_repeat_reach_the_right_neurons(chip, varies, channels_last):
+    torch.manual_seed(0)
+    x = torch.randint(-50, 90, (6, 7, 23, 19)).float()
+    x = x.contiguous(memory_format=torch.channels_last) if channels_last else x
+    levels = torch.randint(20, 99, (7, 1, 1)).double()
+    cell = Loihi2Cell(64.0, du=exact(4095), dv=exact(900), vth=levels)
+    if chip == "spinnaker":
+        cell = SpinnakerCell(8.0, exact(3 * ONE), exact(3 * ONE), 2 * levels, (3, 3), 8)
+    layout = Layout.split(x.shape, Axis(0, 3, 2), Axis(0, 2))
+    neuron = ChipNeuron(Dynamics(), 3, cell=cell, layout=layout)
+    offset = 30 * torch.randn(varies)
+    offset.view(-1)[0] = 1e9 if varies else 5
+    fast = neuron(x, offset=offset)
+    plain = neuron.replay(layout, layout.rows(x), layout.rows(offset), None, None)
+    assert 0 < fast.spikes.mean() < 1
+    assert torch.equal(fast.spikes, layout.restore(plain.spikes))
+    assert torch.equal(torch.stack(fast[3:]), plain.counts)
+
+
+@pytest.mark.parametrize(
+    ("cell", "largest"),
+    [
+        (Loihi2Cell(1.0, du=exact(4095), dv=exact(4095), vth=exact(2**17 - 1)), 2**15 - 1),
+        (SpinnakerCell(1.0, exact(2048), exact(2048), exact(2**31 - 1), (9, 9), 512), 2**21 - 1),
+    ],
+    ids=["loihi2", "spinnaker"],
+)
+def test_a_readout_that_holds_its_sums_need_not_be_run(cell, largest):
+    assert cell.holds(largest) and not cell.holds(largest + 1)
+    torch.manual_seed(0)
+    x = torch.randint(-largest, largest + 1, (STEPS * IMAGES, NEURONS)).float()
+    x[:, :700] = largest * x[:, :700].sign()
+    neuron = ChipNeuron(READOUT, cell=cell, layout=LAYOUT)
+    short, long = (Readout(neuron, 3.7, lossless)(x) for lossless in (True, False))
+    torch.testing.assert_close(short, long, rtol=0, atol=0)
 
 
 def test_loihi2_biases_keep_thirteen_bits_and_saturate():

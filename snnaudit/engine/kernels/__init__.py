@@ -1,38 +1,75 @@
 """Fast forms of a graph's float32 operations on the CPU. Images stay channels-last between them."""
 
+from dataclasses import replace
 from functools import cache
 
 import torch
 
+from snnaudit.engine.kernels.counts import Counts, fit_in_bytes
+from snnaudit.engine.kernels.dense_synapse import DenseSynapse, GroupedSynapse
+from snnaudit.engine.kernels.event_synapse import EventSynapse
 from snnaudit.engine.kernels.firing import FastNeuron
+from snnaudit.engine.kernels.geometry import Geometry
 from snnaudit.engine.kernels.memory import keep_freed_memory
 from snnaudit.engine.kernels.pooling import FastPool
-from snnaudit.engine.kernels.synapse import DenseSynapse, EventSynapse
-from snnaudit.network import Graph, Neuron, Synapse, ops
-
-MAX_SUMMED_LINES = 8
-"""A sum of more spike trains than this is rarely zero."""
+from snnaudit.engine.kernels.products import SpikeProduct
+from snnaudit.hardware.neuron import ChipNeuron
+from snnaudit.network import Graph, Neuron, Node, Spikes, Synapse, ops
 
 
 def choose_kernels(graph: Graph) -> None:
     """Replace ops in place. The graph then only runs: passes no longer know its leaves."""
     keep_freed_memory()
-    event_driven, dense = cache(EventSynapse), cache(DenseSynapse)
+    counts, users = Counts(), graph.users()
+    weighing = cache(_weighing)
     for node in graph.nodes:
         op = node.op
-        if node.dtype != torch.float32 or not node.inputs:
+        if node.dtype != torch.float32 or not node.inputs or node in counts:
             continue
         source = node.inputs[0]
-        if type(op) is Synapse:
-            sparse = source.spikes is not None and source.spikes.lines <= MAX_SUMMED_LINES
-            if sparse and EventSynapse.takes(op):
-                node.op = event_driven(op, source.shape)
-            elif op.weight.ndim == len(source.shape) == 4:
-                node.op = dense(op)
-        elif type(op) is Neuron and FastNeuron.takes(op) and all(s is None for s in node.args[1:]):
-            constant = source.op == ops.Repeat(op.steps)
-            node.become(
-                FastNeuron(op, constant_input=constant), source.args[0] if constant else source
-            )
-        elif pool := FastPool.of(node):
-            node.become(pool, source)
+        if type(op) is Synapse and DenseSynapse.takes(op):
+            spikes = source.spikes if fit_in_bytes(source.spikes) else None
+            fast = weighing(op, source.shape, spikes, _steps(source))
+            in_bytes = isinstance(fast, EventSynapse) or source in counts
+            node.become(fast, counts[source] if in_bytes else source)
+        elif type(op) is Synapse:
+            node.op = GroupedSynapse(op)
+        elif source in counts and SpikeProduct.takes(node):
+            assert source.spikes is not None
+            node.become(SpikeProduct(source.spikes.unit), counts[source], node.args[1])
+        elif isinstance(op, Neuron):
+            _fire_fast(node, op, [user for user in users[node] if user.op == ops.Pick(0)], counts)
+        else:
+            counts.follow(node)
+            if pool := FastPool.of(node):
+                node.become(pool, source)
+
+
+def _weighing(
+    synapse: Synapse, shape: tuple[int, ...], spikes: Spikes | None, steps: int
+) -> EventSynapse | DenseSynapse:
+    geometry = Geometry(synapse, shape)
+    if spikes and EventSynapse.cycles(geometry, spikes, steps) < DenseSynapse.cycles(geometry):
+        return EventSynapse(geometry, spikes, steps)
+    return DenseSynapse(geometry, spikes.unit if spikes else 1)
+
+
+def _steps(node: Node) -> int:
+    """How many the node holds, if time is the slowest part of its first axis."""
+    time = node.time
+    return time.size if time and (time.dim, time.size * time.inner) == (0, node.shape[0]) else 1
+
+
+def _fire_fast(node: Node, neuron: Neuron, picks: list[Node], counts: Counts) -> None:
+    in_bytes = all(fit_in_bytes(pick.spikes) for pick in picks)
+    drive, *state = node.args
+    if isinstance(neuron, ChipNeuron):
+        node.op = replace(neuron, in_bytes=in_bytes)
+    elif FastNeuron.takes(neuron) and not any(state):
+        constant = drive.op == ops.Repeat(neuron.steps)
+        fast = FastNeuron(neuron, constant_input=constant, in_bytes=in_bytes)
+        node.become(fast, drive.args[0] if constant else drive)
+    else:
+        return
+    for pick in picks if in_bytes else ():
+        counts.fired(pick)

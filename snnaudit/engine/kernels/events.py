@@ -1,81 +1,206 @@
 """A convolution that does work only for the inputs that are not zero.
 
-Inputs are scanned in chunks of SCAN channels, in an order in which every output pixel's window is
-one run of chunks. Each non-zero input becomes an event, which adds its row of weights to the sums.
+The input, a byte for each count of spikes, is scanned in cells of equal size. Each count that is
+not zero becomes an event, which adds its row of weights to sums that stay in registers.
 
-Fetching weights is the limit, so images go in pairs, one from each half of the batch. Those are two
-steps of the same picture, which mostly fire in the same places, and one fetch serves both. The
-zeros that a partner brings leave an image's sums exactly as they would be alone.
+Fetching rows is the limit, and two things make it cheaper. A window is summed in passes, each with
+so few rows that they stay in the first-level cache while every pixel uses them. And a neuron that
+has begun to fire at every step becomes one lasting event, whose row is added once for all of them.
 """
 
+from typing import Any
+
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy import ndarray
 
-from snnaudit.compiling import compiled, unsigned
-from snnaudit.engine.kernels.vectors import SCAN, add_scaled, append_nonzero, load, store
+from snnaudit.compiling import compiled, compiled_in_place, inlined, unsigned
+from snnaudit.engine.kernels.memory import CACHE_LINE
+from snnaudit.engine.kernels.vectors import (
+    FLOAT,
+    INT,
+    add_product,
+    address_of,
+    intrinsic,
+    load,
+    opaque,
+    prefetch,
+    store,
+    zeros,
+)
 
-PADDING = -1
+WORD = 64
+"""How many inputs are scanned at once. The scan may read one word and a byte past the last."""
+SPLIT, BATCH = 2048, 128
+"""How many inputs are split into planes, and how many words are scanned, at a time."""
+ROUND = 4
+"""Events are written this many at a time, used or not, so that a few need no branch."""
 
-Lists = tuple[ndarray, ndarray, ndarray]
-"""Each event's place in the scan, and its value in each image of the pair."""
+PLACE = 0xFFFF
+"""An event's low half is its place in the scan. The high half is its count, in the weights' type:
+a float32 up to 255 has no bits in its low half."""
+HIGH_HALVES = {
+    np.float32: np.arange(256, dtype=np.float32).view(np.uint32),
+    np.int16: np.arange(256, dtype=np.uint32) << 16,
+}
+
+
+@compiled_in_place
+def split_lasting(x: ndarray, planes: ndarray) -> None:
+    """[steps, inputs] into 2·steps − 1 planes that add up to the same counts.
+
+    Plane 2t holds what begins at step t and lasts to the end, and plane 2t + 1 what is left of t.
+    """
+    steps, size = x.shape
+    for start in range(0, size, SPLIT):
+        part = slice(start, start + SPLIT)
+        last, lasting = x[-1][part], planes[-1][part]
+        for n in range(len(last)):
+            lasting[n] = last[n]
+        for step in range(steps - 2, -1, -1):
+            now, later = x[step][part], planes[2 * step + 2][part]
+            lasting, left = planes[2 * step][part], planes[2 * step + 1][part]
+            for n in range(len(now)):
+                count, after = now[n], later[n]
+                kept = min(count, after)
+                lasting[n], left[n], later[n] = kept, count - kept, after - kept
 
 
 @compiled
-def _partner(image: int, images: int) -> int:
-    """The middle one of an odd number is its own partner."""
-    other = image + (images + 1) // 2
-    return other if other < images else image
+def list_events(
+    x: ndarray,
+    words: ndarray,
+    lengths: ndarray,
+    high_halves: ndarray,
+    marks: ndarray,
+    events: ndarray,
+) -> None:
+    """A cell is `words` of these `lengths`, each an offset in `x`. `marks` gets its first event.
+
+    A batch is scanned before it is listed, so that no store waits for a load to learn its address.
+    """
+    cells, per_cell = words.shape
+    batch, one = BATCH // per_cell + 1, unsigned(1)
+    masks, count, place = np.empty((batch, per_cell), np.uint64), unsigned(0), unsigned(0)
+    for low in range(0, cells, batch):
+        first, size = unsigned(low), unsigned(min(batch, cells - low))
+        for cell in range(size):
+            word = unsigned(0)
+            while word < per_cell:
+                masks[cell, word] = nonzero_bits(x, words[first + cell, word], lengths[word])
+                word = opaque(word + one)
+        for cell in range(size):
+            marks[first + cell] = count
+            for word in range(unsigned(per_cell)):
+                found, at = masks[cell, word], unsigned(words[first + cell, word])
+                end = count + _ones(found)
+                while True:
+                    for _ in range(ROUND):
+                        bit = trailing_zeros(found)
+                        events[count] = high_halves[x[at + bit]] | np.uint16(place + bit)
+                        count, found = count + one, found & (found - one)
+                    if not found:
+                        break
+                count, place = end, place + unsigned(lengths[word])
+    marks[cells] = count
 
 
-@compiled
-def list_events(x: ndarray, chunks: ndarray, table: ndarray, starts: ndarray, lists: Lists) -> None:
-    """`chunks` are offsets into an image, or PADDING. `starts` gets each one's first event."""
-    images, size = x.shape
-    count = 0
-    for image in range(len(starts)):
-        one, other, marks = image * size, _partner(image, images) * size, starts[image]
-        for n in range(len(chunks)):
-            marks[n], at = count, chunks[n]
-            if at != PADDING:
-                count = append_nonzero(x, (one + at, other + at), n * SCAN, table, lists, count)
-        marks[-1] = count
-
-
-@compiled
+@compiled_in_place
 def add_events(
     lanes: np.void,
     windows: ndarray,
-    chunks_per_pass: int,
-    starts: ndarray,
-    lists: Lists,
+    passes: ndarray,
+    sizes: tuple[int, int, int, int],
+    marks: ndarray,
+    events: ndarray,
     weights: ndarray,
+    unit: float,
     bias: ndarray,
+    sums: ndarray,
     out: ndarray,
 ) -> None:
-    """`windows` has each output pixel's first chunk, and `weights` is [tiles, window, lanes].
+    """out = bias + unit · Σ count · row, as [steps, pixels, outputs].
 
-    A pass takes the part of a tile that fits in the cache. The last tile may overlap another.
+    `windows` has each pixel's first cell, and `passes` how far from it each pass starts. `weights`
+    is [tiles, passes, rows, lanes]; the last tile may overlap another. `sums` is room for `block`
+    pixels of one tile.
     """
-    tiles, span, size = len(weights), weights.shape[1], len(lanes["lanes"])
-    images, pixels, outputs = out.shape
-    places, values, partners = lists
-    for tile in range(tiles):
-        first = min(tile * size, outputs - size)
-        for low in range(0, span // SCAN, chunks_per_pass):
-            high = min(low + chunks_per_pass, span // SCAN)
-            for image in range(len(starts)):
-                at, marks = image * pixels * outputs + first, starts[image]
-                apart = (_partner(image, images) - image) * pixels * outputs
-                for pixel in range(pixels):
-                    one = load(lanes, out, at) if low else load(lanes, bias, first)
-                    other = load(lanes, out, at + apart) if low else one
-                    window = windows[pixel]
-                    origin = (tile * span - window * SCAN) * size
-                    begin, end = marks[unsigned(window + low)], marks[unsigned(window + high)]
-                    for event in range(unsigned(begin), unsigned(end)):
-                        row = load(lanes, weights, origin + places[event] * size)
-                        one = add_scaled(one, values[event], row)
-                        other = add_scaled(other, partners[event], row)
-                    store(one, out, at)
-                    store(other, out, at + apart)
-                    at += outputs
+    cell_size, span, plane, block = sizes
+    size, (steps, pixels, outputs) = len(lanes["lanes"]), out.shape
+    listed, line = (marks, events, cell_size, span), CACHE_LINE // weights.itemsize
+    for low in range(0, pixels, block):
+        high = min(low + block, pixels)
+        for tile in range(len(weights)):
+            first = min(tile * size, outputs - size)
+            for number in range(len(passes)):
+                rows, is_last = weights[tile, number], number == len(passes) - 1
+                source, read, read_step = (sums, 0, size) if number else (bias, first, 0)
+                target, write, by_pixel, by_step = sums, 0, steps * size, size
+                if is_last:
+                    target, write = out[0, 0], low * outputs + first
+                    by_pixel, by_step = outputs, pixels * outputs
+                # Each pixel fetches a share of the next pass's rows, which follow these.
+                ahead, lines = rows.size, rows.size // line // (high - low) + 1
+                for pixel in range(unsigned(low), unsigned(high)):
+                    for _ in range(lines):
+                        prefetch(rows, ahead)
+                        ahead = opaque(ahead + line)
+                    cell = np.intp(windows[pixel] + passes[number])
+                    total = lasting = zeros(lanes, weights)
+                    for step in range(steps):
+                        total = lasting = _add_run(lasting, lanes, rows, listed, cell)
+                        if step < steps - 1:
+                            total = _add_run(lasting, lanes, rows, listed, cell + plane)
+                        at = write + step * by_step
+                        store(add_product(load(lanes, source, read), unit, total), target, at)
+                        if is_last:
+                            for lane in range(0, size, CACHE_LINE // 4):
+                                prefetch(target, at + 2 * by_pixel + lane)
+                        cell, read = cell + 2 * plane, read + read_step
+                    write += by_pixel
+
+
+@inlined
+def _add_run(total: Any, lanes: np.void, rows: ndarray, listed: Any, cell: int) -> Any:
+    marks, events, cell_size, span = listed
+    at, end = unsigned(marks[unsigned(cell)]), unsigned(marks[unsigned(cell + span)])
+    origin = np.uint32(cell * cell_size)
+    while at < end:
+        event = events[at]
+        row = load(lanes, rows, np.intp(np.uint16(event - origin)) * len(lanes["lanes"]))
+        total = add_product(total, _count(event, rows), row)
+        at = opaque(at + unsigned(1))
+    return total
+
+
+@intrinsic
+def _count(typing: Any, event: Any, like: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if like.dtype == types.float32:
+            return builder.bitcast(builder.and_(args[0], INT(~PLACE)), FLOAT)
+        return builder.trunc(builder.lshr(args[0], INT(16)), ir.IntType(16))
+
+    return like.dtype(types.uint32, like), generate
+
+
+@intrinsic
+def nonzero_bits(typing: Any, x: Any, offset: Any, length: Any) -> Any:
+    """A bit for each of `length` bytes that is not zero."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        word = ir.IntType(WORD)
+        address = address_of(context, builder, x, *args[:2])
+        kind = ir.VectorType(ir.IntType(8), WORD)
+        values = builder.load(builder.bitcast(address, kind.as_pointer()), align=1)
+        nonzero = builder.icmp_unsigned("!=", values, ir.Constant(values.type, None))
+        wanted = builder.lshr(word(-1), builder.sub(word(WORD), args[2]))
+        return builder.and_(builder.bitcast(nonzero, word), wanted)
+
+    return types.uint64(x, types.intp, types.int64), generate
+
+
+@intrinsic
+def _ones(typing: Any, bits: Any) -> Any:
+    return bits(bits), lambda context, builder, signature, args: builder.ctpop(args[0])

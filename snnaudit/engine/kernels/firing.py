@@ -18,11 +18,16 @@ BLOCK = 1024
 
 
 class FastNeuron:
-    """Takes one step's input in place of all where `constant_input` says that they are the same."""
+    """Takes one step's input in place of all where `constant_input` says that they are the same.
 
-    def __init__(self, neuron: Neuron, *, constant_input: bool = False) -> None:
-        self._neuron, self._constant_input = neuron, constant_input
-        self._arguments: dict[tuple[int, ...], tuple[Any, ...]] = {}
+    With `in_bytes`, it gives counts of spikes, not multiplied by their size.
+    """
+
+    def __init__(
+        self, neuron: Neuron, *, constant_input: bool = False, in_bytes: bool = False
+    ) -> None:
+        self._neuron, self._constant_input, self._in_bytes = neuron, constant_input, in_bytes
+        self._plans: dict[tuple[int, ...], tuple[Any, ...]] = {}
 
     @staticmethod
     def takes(neuron: Neuron) -> bool:
@@ -35,42 +40,50 @@ class FastNeuron:
         return not neuron.keeps_state and d.fires != "never"
 
     def __call__(self, x: Tensor, v: None = None, i: None = None) -> Firing:
+        if (strides := x.stride()) not in self._plans:
+            self._plans[strides] = self._plan(x)
+        by_step, order, shape, out_strides, dtype, arguments = self._plans[strides]
+        drive = x.numpy().reshape(by_step).transpose(order).reshape(by_step[0], -1)
+        spikes = np.empty((self._neuron.steps, drive.shape[1]), dtype)
+        fire(np.ascontiguousarray(drive), spikes, *arguments)
+        return Firing(torch.from_numpy(spikes).as_strided(shape, out_strides), None, None)
+
+    def _plan(self, x: Tensor) -> tuple[Any, ...]:
+        """The spikes lie in memory as the input does, but for the first axis, which is slowest."""
         steps = self._neuron.steps
         by_step = x.unflatten(0, (1 if self._constant_input else steps, -1))
-        drive, order = in_memory_order(by_step, kept=1)
-        spikes = torch.empty(steps, *drive.shape[1:], dtype=torch.float32)
-        if (key := tuple(order)) not in self._arguments:
-            self._arguments[key] = self._prepare(by_step[:1].shape, order)
-        fire(
-            drive.contiguous().flatten(1).numpy(), spikes.flatten(1).numpy(), *self._arguments[key]
-        )
+        drive, order = in_memory_order(by_step, kept=2)
         back = sorted(range(len(order)), key=order.__getitem__)
-        return Firing(spikes.permute(back).flatten(0, 1), None, None)
+        spikes = torch.empty(steps, *drive.shape[1:], device="meta").permute(back).flatten(0, 1)
+        dtype = np.uint8 if self._in_bytes else np.float32
+        constants = self._constants(by_step[:1].shape, order)
+        return by_step.shape, order, spikes.shape, spikes.stride(), dtype, constants
 
-    def _prepare(self, shape: torch.Size, order: list[int]) -> tuple[Any, ...]:
-        def laid_out(value: Any) -> Any:
+    def _constants(self, shape: torch.Size, order: list[int]) -> tuple[Any, ...]:
+        def laid_out(value: Any, idle: float | None = None) -> Any:
             if isinstance(value, Tensor):
                 return value.float().expand(shape).permute(order).flatten().contiguous().numpy()
-            return None if value is None else np.float32(value)
+            return None if value == idle else np.float32(value)
 
         d = self._neuron.dynamics
         level = laid_out(d.threshold)
-        charging = tuple(map(laid_out, (d.initial, d.decay, d.gain, d.drift)))
-        firing = (
+        most = laid_out(np.inf if d.max_spikes is None else d.max_spikes)
+        return (
+            laid_out(d.initial),
+            laid_out(d.current_decay),
+            laid_out(d.decay),
+            laid_out(d.gain, idle=1),
+            laid_out(d.drift, idle=0),
             np.nextafter(level, np.float32(np.inf)) if d.fires == ">" else level,
-            laid_out(d.spike_size),
+            most if d.fires in ("floor", "round") else None,
+            d.fires == "round" or None,
+            laid_out(d.reset_value) if d.reset == "value" else None,
+            level if d.reset == "subtract" else None,
+            # Resetting before the leak gives the same spikes as resetting at once.
+            d.reset_timing == "after_input" or None,
+            laid_out(d.floor),
+            None if self._in_bytes else laid_out(d.spike_size),
         )
-        resetting = (
-            laid_out(d.reset != "value"),
-            level if d.reset == "subtract" else laid_out(0),
-            laid_out(d.reset_value if d.reset == "value" else 0),
-        )
-        several = d.fires in ("floor", "round")
-        most = laid_out(np.inf if d.max_spikes is None else d.max_spikes) if several else None
-        # Resetting before the leak gives the same spikes as resetting at once.
-        late = d.reset_timing == "after_input"
-        optional = (laid_out(d.current_decay), laid_out(d.floor), most)
-        return (*charging, *firing, *resetting), *optional, d.fires == "round", late
 
 
 def at(constant: Any, neuron: Any) -> Any:
@@ -88,45 +101,60 @@ def _at(constant, neuron):  # type: ignore[no-untyped-def]
 def fire(
     drive: ndarray,
     spikes: ndarray,
-    constants: tuple[Any, ...],
+    initial: Any,
     current_decay: Any,
-    floor: Any,
+    decay: Any,
+    gain: Any,
+    drift: Any,
+    level: Any,
     most: Any,
-    rounds: bool,
-    late: bool,
+    rounds: Any,
+    rest: Any,
+    drop: Any,
+    late: Any,
+    floor: Any,
+    size: Any,
 ) -> None:
-    """Each constant is a float32, or one for every neuron. One that is None is compiled away.
+    """Each constant is a float32, or one for every neuron. Whatever is None is compiled away.
 
-    A spike fires at v ≥ level; with `most`, they are counted in v / level. A reset by s spikes is
-    v ← keep·v − s·drop + rest.
+    A spike fires at v ≥ level; with `most`, they are counted in v / level. A reset is to `rest`,
+    or by `drop` for each spike. Without a `size`, `spikes` is bytes.
     """
-    initial, decay, gain, drift, levels, size, keeps, drops, rests = constants
     steps, neurons = spikes.shape
     membranes, currents = np.empty(BLOCK, np.float32), np.empty(BLOCK, np.float32)
-    zero = float32(0)
+    zero, one = float32(0), float32(1)
     for start in range(0, neurons, BLOCK):
         first, count = unsigned(start), unsigned(min(BLOCK, neurons - start))
         for k in range(count):
-            membranes[k], currents[k] = at(initial, first + k), zero
+            membranes[k] = at(initial, first + k)
+            if current_decay is not None:
+                currents[k] = zero
         for step in range(steps):
             inputs, outputs = drive[step % len(drive)], spikes[step]
             for k in range(count):
                 n = first + k
                 x, before = inputs[n], membranes[k]
-                level, keep = at(levels, n), at(keeps, n)
-                drop, rest = at(drops, n), at(rests, n)
                 if current_decay is not None:
                     x = currents[k] = at(current_decay, n) * currents[k] + x
-                v = at(decay, n) * before + at(gain, n) * x + at(drift, n)
+                if gain is not None:
+                    x = at(gain, n) * x
+                v = at(decay, n) * before + x
+                if drift is not None:
+                    v = v + at(drift, n)
                 if most is None:
-                    reset = keep * v - drop + rest
-                    v = reset if late & (before >= level) else v
-                    fired = float32(v >= level)
-                    v = reset if (v >= level) & (not late) else v
+                    owed, resets = one, (v if late is None else before) >= at(level, n)
                 else:
-                    wanted = min(max(v / level, zero), most)
-                    fired = np.rint(wanted) if rounds else np.floor(wanted)
-                    v = keep * v - fired * drop + rest if fired > zero else v
-                if floor is not None:
-                    v = max(v, at(floor, n))
-                membranes[k], outputs[n] = v, fired * at(size, n)
+                    wanted = v / at(level, n)
+                    wanted = min(wanted, most) if wanted > zero else zero
+                    owed = np.floor(wanted) if rounds is None else np.rint(wanted)
+                    resets = owed > zero
+                if rest is not None:
+                    v = at(rest, n) if resets else v
+                if drop is not None:
+                    v = v - owed * at(drop, n) if resets else v
+                fires = resets if late is None else v >= at(level, n)
+                if size is None:
+                    outputs[n] = fires if most is None else np.uint8(owed)
+                else:
+                    outputs[n] = (owed if fires else zero) * at(size, n)
+                membranes[k] = v if floor is None else max(v, at(floor, n))

@@ -1,7 +1,30 @@
 """Tensors as they lie in memory."""
 
+import threading
+from typing import Any
+
 import numpy as np
 from torch import Tensor
+
+CACHE_LINE = 64
+
+_rooms = threading.local()
+
+
+def aligned(size: int, dtype: Any) -> np.ndarray:
+    """Room that starts on a cache line, since a load across two lines costs double."""
+    length = size * np.dtype(dtype).itemsize
+    room = np.empty(length + CACHE_LINE, np.uint8)
+    first = -room.__array_interface__["data"][0] % CACHE_LINE
+    return room[first : first + length].view(dtype)
+
+
+def scratch(purpose: str, size: int, dtype: Any) -> np.ndarray:
+    """This thread's room for a purpose, until its next call. Unwritten pages take no memory."""
+    rooms = vars(_rooms)
+    if len(rooms.get(purpose, ())) < size:
+        rooms[purpose] = aligned(size, dtype)
+    return rooms[purpose][:size]
 
 
 def in_memory_order(x: Tensor, kept: int) -> tuple[Tensor, list[int]]:

@@ -7,13 +7,16 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
-from snnaudit.compiling import compiled, unsigned
+from snnaudit.compiling import compiled_in_place
+from snnaudit.engine.kernels.vectors import load, merge, opaque, store, width, zeros
 from snnaudit.network import Node
 from snnaudit.network.ops import pool_options
 
 
 @dataclass(frozen=True)
 class FastPool:
+    """Of bytes, an average is left as a sum."""
+
     kernel: tuple[int, ...]
     stride: tuple[int, ...]
     padding: tuple[int, ...]
@@ -33,47 +36,44 @@ class FastPool:
 
     def __call__(self, x: Tensor) -> Tensor:
         images, channels, rows, columns = self.shape
-        out = torch.empty(images, rows, columns, channels, dtype=torch.float32)
+        out = torch.empty(images, rows, columns, channels, dtype=x.dtype)
         pixels = x.permute(0, 2, 3, 1).contiguous().numpy()
-        pool(pixels, self.kernel, self.stride, self.padding, np.float32(self.divisor), out.numpy())
+        most = min(channels, 64 // x.itemsize)
+        lanes, adds = width(1 << most.bit_length() - 1), bool(self.divisor)
+        pool(lanes, pixels, self.kernel, self.stride, self.padding, adds, out.numpy())
+        if adds and x.is_floating_point():
+            out /= self.divisor
         return out.permute(0, 3, 1, 2)
 
 
-@compiled
+@compiled_in_place
 def pool(
+    lanes: np.void,
     x: ndarray,
     kernel: tuple[int, ...],
     stride: tuple[int, ...],
     padding: tuple[int, ...],
-    divisor: float,
+    adds: bool,
     out: ndarray,
 ) -> None:
-    """First down each window's rows, over a whole row at once, then along it."""
-    images, height, width, channels = x.shape
-    rows, results = x.reshape(images, height, -1), out.reshape(images, out.shape[1], -1)
-    nothing = np.float32(0 if divisor else -np.inf)
-    reach = max((out.shape[2] - 1) * stride[1] + kernel[1], padding[1] + width)
-    line = np.full(reach * channels, nothing)
-    inside = line[padding[1] * channels : (padding[1] + width) * channels]
-    windows = np.empty(len(line) - (kernel[1] - 1) * channels, np.float32)
+    """Every window holds some of the image, as torch demands. The last tile may overlap another."""
+    images, height, length, channels = x.shape
+    size, at = len(lanes["lanes"]), 0
     for image in range(images):
-        for out_y in range(out.shape[1]):
-            top = out_y * stride[0] - padding[0]
-            inside[:] = nothing
-            for y in range(max(top, 0), min(top + kernel[0], height)):
-                _merge(inside, rows[image, y], divisor)
-            windows[:] = nothing
-            for shift in range(kernel[1]):
-                _merge(windows, line[shift * channels :], divisor)
-            result, scale = results[image, out_y], divisor or np.float32(1)
-            for out_x in range(out.shape[2]):
-                first, source = unsigned(out_x * channels), unsigned(out_x * stride[1] * channels)
-                for channel in range(unsigned(channels)):
-                    result[first + channel] = windows[source + channel] / scale
-
-
-@compiled
-def _merge(total: ndarray, values: ndarray, adds: float) -> None:
-    for n in range(len(total)):
-        old, new = total[n], values[n]
-        total[n] = old + new if adds else (new if new > old else old)
+        for top in range(-padding[0], out.shape[1] * stride[0] - padding[0], stride[0]):
+            rows = range(
+                image * height + max(top, 0), image * height + min(top + kernel[0], height)
+            )
+            for left in range(-padding[1], out.shape[2] * stride[1] - padding[1], stride[1]):
+                low, high = max(left, 0) * channels, min(left + kernel[1], length) * channels
+                for tile in range(0, channels, size):
+                    first = min(tile, channels - size)
+                    corner = rows.start * length * channels + low + first
+                    total = zeros(lanes, x) if adds else load(lanes, x, corner)
+                    for row in rows:
+                        place, end = row * length * channels + low, row * length * channels + high
+                        while place < end:
+                            total = merge(total, load(lanes, x, place + first), adds)
+                            place = opaque(place + channels)
+                    store(total, out, at + first)
+                at += channels

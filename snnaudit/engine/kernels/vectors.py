@@ -1,131 +1,168 @@
-"""SIMD vectors of float32 for numba, in portable LLVM: the compiler picks each CPU's instructions.
+"""SIMD vectors for numba, in portable LLVM: the compiler picks each CPU's instructions.
 
 numba's own vectoriser cannot keep a running sum of many lanes in registers across a loop.
 Offsets are not checked.
 """
 
+from collections.abc import Callable
+from functools import cache
+from math import gcd
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
+from numba.core.datamodel import default_manager
 from numba.extending import models, register_model
 
-SCAN = 8
-"""How many values `append_nonzero` looks at."""
-
-SET_BITS = np.array(
-    [sorted(range(SCAN), key=lambda bit: not mask >> bit & 1) for mask in range(1 << SCAN)],
-    np.int32,
-)
-"""For each byte, the places of its set bits, then the others."""
-
-_FLOAT, _INT = ir.FloatType(), ir.IntType(32)
+REGISTER = 16 if "+avx512f" in get_host_cpu_features() else 8
+"""The kernels count on sixteen registers of this many float32, or the like."""
+INT, FLOAT = ir.IntType(32), ir.FloatType()
 
 intrinsic: Any = extending.intrinsic
 """Its stubs do not know that callers leave out the first argument."""
 
 
 class Vector(types.Type):
-    def __init__(self, lanes: int) -> None:
-        self.lanes = lanes
-        super().__init__(f"Vector({lanes})")
+    """Held in equal parts, since LLVM keeps only powers of two in vector registers."""
+
+    def __init__(self, dtype: Any, lanes: int) -> None:
+        self.dtype, self.lanes, self.part = dtype, lanes, gcd(lanes, 128)
+        super().__init__(f"Vector({dtype}, {lanes})")
 
 
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Vector) -> None:
-        super().__init__(manager, kind, ir.VectorType(_FLOAT, kind.lanes))
+        part = ir.VectorType(manager.lookup(kind.dtype).get_value_type(), kind.part)
+        super().__init__(manager, kind, ir.ArrayType(part, kind.lanes // kind.part))
 
 
+@cache
 def width(lanes: int) -> Any:
     """A value whose type carries a number of lanes, so that numba compiles once for each."""
     return np.zeros((), [("lanes", np.uint8, (lanes,))])[()]
 
 
-def _pointer(context: Any, builder: Any, kind: Any, array: Any, offset: Any, lanes: int) -> Any:
-    data = context.make_array(kind)(context, builder, array).data
-    vector = ir.VectorType(context.get_data_type(kind.dtype), lanes)
-    return builder.bitcast(builder.gep(data, [offset]), vector.as_pointer())
+def address_of(context: Any, builder: Any, kind: Any, array: Any, offset: Any) -> Any:
+    return builder.gep(context.make_array(kind)(context, builder, array).data, [offset])
 
 
-def _splat(builder: Any, value: Any, lanes: int) -> Any:
-    empty = ir.Constant(ir.VectorType(value.type, lanes), None)
-    zeros = ir.Constant(ir.VectorType(_INT, lanes), None)
-    return builder.shuffle_vector(builder.insert_element(empty, value, _INT(0)), empty, zeros)
+def load_at(builder: Any, vector: Vector, address: Any) -> Any:
+    part = ir.VectorType(default_manager[vector.dtype].get_value_type(), vector.part)
+    places = _parts_at(builder, ir.ArrayType(part, vector.lanes // vector.part), address)
+    return cgutils.pack_array(builder, [builder.load(place, align=1) for place in places])
+
+
+def store_at(builder: Any, vector: Any, address: Any) -> None:
+    for part, place in enumerate(_parts_at(builder, vector.type, address)):
+        builder.store(builder.extract_value(vector, part), place, align=1)
+
+
+def multiply_add(builder: Any, total: Any, factor: Any, row: Any) -> Any:
+    """total + factor · row, where `factor` is a number or a vector."""
+    part = total.type.element
+    if not isinstance(factor.type, ir.ArrayType):
+        empty, firsts = ir.Constant(part, None), ir.Constant(ir.VectorType(INT, part.count), None)
+        factor = builder.shuffle_vector(
+            builder.insert_element(empty, factor, INT(0)), empty, firsts
+        )
+        factor = cgutils.pack_array(builder, [factor] * total.type.count)
+
+    def on_part(sums: Any, factors: Any, values: Any) -> Any:
+        if part.element != FLOAT:
+            return builder.add(sums, builder.mul(factors, values))
+        values = values if values.type == part else builder.sitofp(values, part)
+        kind, name = ir.FunctionType(part, [part] * 3), f"llvm.fmuladd.v{part.count}f32"
+        fused = cgutils.get_or_insert_function(builder.module, kind, name)
+        return builder.call(fused, [factors, values, sums])
+
+    return _by_part(builder, on_part, total, factor, row)
+
+
+def _parts_at(builder: Any, parts: Any, address: Any) -> list[Any]:
+    first = builder.bitcast(address, parts.element.as_pointer())
+    return [builder.gep(first, [INT(part)]) for part in range(parts.count)]
+
+
+def _by_part(builder: Any, operation: Callable[..., Any], *vectors: Any) -> Any:
+    parts = zip(*(cgutils.unpack_tuple(builder, vector) for vector in vectors), strict=True)
+    return cgutils.pack_array(builder, [operation(*operands) for operands in parts])
 
 
 @intrinsic
 def load(typing: Any, lanes: Any, array: Any, offset: Any) -> Any:
     """The values from `offset` on; `lanes` comes from `width`."""
+    vector = Vector(array.dtype, lanes.size)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(
-            _pointer(context, builder, array, args[1], args[2], lanes.size), align=4
-        )
+        return load_at(builder, vector, address_of(context, builder, array, *args[1:]))
 
-    return Vector(lanes.size)(lanes, array, types.intp), generate
+    return vector(lanes, array, types.intp), generate
 
 
 @intrinsic
 def store(typing: Any, vector: Any, array: Any, offset: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(
-            args[0], _pointer(context, builder, array, args[1], args[2], vector.lanes), align=4
-        )
+        store_at(builder, args[0], address_of(context, builder, array, *args[1:]))
 
     return types.void(vector, array, types.intp), generate
 
 
 @intrinsic
-def add_scaled(typing: Any, total: Any, factor: Any, row: Any) -> Any:
-    """total + factor · row"""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        kind, name = (
-            ir.FunctionType(args[0].type, [args[0].type] * 3),
-            f"llvm.fmuladd.v{row.lanes}f32",
-        )
-        fused = cgutils.get_or_insert_function(builder.module, kind, name)
-        return builder.call(fused, [_splat(builder, args[1], row.lanes), args[2], args[0]])
-
-    return total(total, types.float32, row), generate
+def zeros(typing: Any, lanes: Any, like: Any) -> Any:
+    """Of the type of the array `like`."""
+    kind = Vector(like.dtype, lanes.size)
+    return kind(lanes, like), lambda context, *_: ir.Constant(context.get_value_type(kind), None)
 
 
 @intrinsic
-def append_nonzero(
-    typing: Any, x: Any, offsets: Any, first: Any, table: Any, lists: Any, count: Any
-) -> Any:
-    """Of SCAN values at each of two offsets, append the pairs that are not both zero.
-
-    `lists` takes their places, counted from `first`, and the two values. `table` is SET_BITS.
-    Having no branch, it writes SCAN entries whatever it finds. Returns the new count.
-    """
+def add_product(typing: Any, total: Any, factor: Any, row: Any) -> Any:
+    """total + factor · row. A float total takes a row of integers too. An integer total wraps."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        def vector_at(kind: Any, array: Any, offset: Any) -> Any:
-            return _pointer(context, builder, kind, array, offset, SCAN)
+        return multiply_add(builder, *args)
 
-        offsets, targets = (cgutils.unpack_tuple(builder, args[n]) for n in (1, 4))
-        pair = [builder.load(vector_at(x, args[0], offset), align=4) for offset in offsets]
-        zeros = ir.Constant(pair[0].type, None)
-        nonzero = builder.or_(*(builder.fcmp_unordered("!=", found, zeros) for found in pair))
-        mask = builder.zext(builder.bitcast(nonzero, ir.IntType(SCAN)), args[5].type)
-        order = builder.load(vector_at(table, args[3], builder.mul(mask, mask.type(SCAN))), align=4)
-        places = builder.add(order, _splat(builder, args[2], SCAN))
-        columns = [places, *(_permuted(builder, found, order) for found in pair)]
-        for kind, target, column in zip(lists, targets, columns, strict=True):
-            builder.store(column, vector_at(kind, target, args[5]), align=4)
-        return builder.add(args[5], builder.ctpop(mask))
-
-    both = types.UniTuple(types.intp, 2)
-    return types.intp(x, both, types.int32, table, lists, types.intp), generate
+    return total(total, total.dtype, row), generate
 
 
-def _permuted(builder: Any, values: Any, order: Any) -> Any:
-    result = ir.Constant(values.type, None)
-    for lane in map(_INT, range(SCAN)):
-        value = builder.extract_element(values, builder.extract_element(order, lane))
-        result = builder.insert_element(result, value, lane)
-    return result
+@intrinsic
+def merge(typing: Any, total: Any, values: Any, adds: Any) -> Any:
+    """The sum if `adds`, else the larger. Whole numbers are unsigned."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        def on_part(old: Any, new: Any) -> Any:
+            if total.dtype == types.float32:
+                added, grows = builder.fadd(old, new), builder.fcmp_ordered(">", new, old)
+            else:
+                added, grows = builder.add(old, new), builder.icmp_unsigned(">", new, old)
+            return builder.select(args[2], added, builder.select(grows, new, old))
+
+        return _by_part(builder, on_part, *args[:2])
+
+    return total(total, total, types.boolean), generate
+
+
+@intrinsic
+def opaque(typing: Any, index: Any) -> Any:
+    """`index`, unseen by the optimiser. Unrolling a short loop adds branches that mispredict."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.asm(ir.FunctionType(args[0].type, [args[0].type]), "", "=r,0", args, False)
+
+    return index(index), generate
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, offset: Any) -> Any:
+    """Start to fetch a cache line for reading. Any address will do."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = builder.bitcast(address_of(context, builder, array, *args), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, INT, INT, INT])
+        fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(fetch, [address, INT(0), INT(3), INT(1)])
+
+    return types.void(array, types.intp), generate

@@ -46,11 +46,13 @@ class Projection:
 
     def largest_sum(self, weight: Tensor) -> float:
         """The most that any neuron gets through weights of one sign from a spike on every input."""
-        synapse = replace(self.synapse, weight=weight.detach().double())
         # A corner of the input that holds one whole window will do.
-        span = max(weight.shape[2:], default=1) * max(synapse.dilation, default=1)
-        enough = span + max(synapse.stride, default=1)
-        sides = (min(side, enough) for side in self.input_shape[2:])
+        span = max(weight.shape[2:], default=1) * max(self.synapse.dilation, default=1)
+        enough = span + max(self.synapse.stride, default=1)
+        sides = [min(side, enough) for side in self.input_shape[2:]]
+        if all(side == enough for side in sides):
+            return float(weight.detach().flatten(1).sum(1, dtype=torch.float64).max())
+        synapse = replace(self.synapse, weight=weight.detach().double())
         return float(synapse(synapse.weight.new_ones(*self.input_shape[:2], *sides)).max())
 
     def reach(self, weight: Tensor) -> float:

@@ -74,6 +74,9 @@ class Loihi2Cell(Cell):
         # The fastest leak leaves v/4096 behind, whereas u can forget everything.
         return i / 64
 
+    def holds(self, largest_sum: float) -> bool:
+        return largest_sum < 2**15 and bool((self.du == 4095).all() & (self.dv == 4095).all())
+
 
 def exponent(value: Tensor, top: int) -> Tensor:
     """The smallest e in 0…7 with |value| ≤ top·2^e, or 7."""

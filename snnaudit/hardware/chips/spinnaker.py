@@ -126,6 +126,10 @@ class SpinnakerCell(Cell):
     def read(self, v: Tensor, i: Tensor) -> Tensor:
         return v / self.unit
 
+    def holds(self, largest_sum: float) -> bool:
+        plain = (self.resistance == ONE) & (self.decay == 0) & (self.v_thresh >= ROOM)
+        return largest_sum * self.unit < ROOM and bool(plain.all())
+
 
 def ring_buffer_shift(largest_sum: float) -> int:
     return math.frexp(largest_sum)[1] if largest_sum >= 1 else 0

@@ -1,0 +1,107 @@
+"""A synapse on bytes that count spikes, whose work is in proportion to their number."""
+
+from functools import partial
+from math import ceil, prod, sqrt
+
+import numpy as np
+from numpy import ndarray
+from torch import Tensor
+
+from snnaudit.engine.kernels import events
+from snnaudit.engine.kernels.cuts import Cut
+from snnaudit.engine.kernels.geometry import Geometry, tile_width, tiled
+from snnaudit.engine.kernels.memory import scratch
+from snnaudit.engine.kernels.vectors import REGISTER, width
+from snnaudit.network import Spikes
+
+TILE_WIDTHS = tuple(lanes for lanes in (8, 16, 24, 32, 48, 64, 128) if lanes <= 8 * REGISTER)
+PASS_BYTES = 32 << 10
+"""The weights of one pass should stay in the first-level cache."""
+BLOCK_BYTES = 200 << 10
+"""The unfinished sums of a block of pixels should stay in the second."""
+DENSITY, DENSEST = 0.18, 0.55
+"""The share of binary inputs, and the most of any, that is taken not to be zero.
+
+It is not measured, as the order of an image's sums would then depend on other images.
+"""
+
+
+class EventSynapse:
+    """Equal to its Synapse on counts · unit, up to the order of the sums.
+
+    Whole weights, such as a chip's, are added as 16-bit integers where no pass can overflow.
+    """
+
+    def __init__(self, geometry: Geometry, spikes: Spikes, steps: int = 1) -> None:
+        """Time is the slowest part of the input's first axis."""
+        cut, rows, step = _weight_rows(geometry, spikes, steps)
+        lanes = tile_width(len(geometry.weight), TILE_WIDTHS)
+        self._cut, self._planes, self._words = cut, cut.planes, cut.words()
+        self._weighing = (tiled(rows, lanes), np.float32(spikes.unit * step), geometry.bias)
+        self._high_halves = events.HIGH_HALVES[rows.dtype.type]
+        windows, passes, plane = cut.distances()
+        block = ceil(len(windows) / ceil(len(windows) * cut.steps * lanes * 4 / BLOCK_BYTES))
+        self._cell, self._sums = cut.rows * cut.channels, block * cut.steps * lanes
+        self._plan = (width(lanes), windows, passes, (self._cell, cut.columns, plane, block))
+
+    @staticmethod
+    def cycles(geometry: Geometry, spikes: Spikes, steps: int) -> float:
+        """An estimate for one output pixel at one step; infinite if the kernels cannot do it."""
+        if geometry.groups > 1 or (geometry.dilation > 1).any():
+            return np.inf
+        cut = _cut(geometry, spikes, steps, weight_bytes=4)
+        return cut.cycles if prod(cut.planes) * cut.rows < 2**31 else np.inf
+
+    def __call__(self, counts: Tensor) -> Tensor:
+        geometry, steps, cells = self._cut.geometry, self._cut.steps, len(self._words[0])
+        x, size = geometry.pixels(counts), prod(self._planes)
+        spare = self._planes[-2] * self._planes[-1] - geometry.channels
+        x = np.pad(x, [(0, 0)] * 3 + [(0, spare)]) if spare else np.ascontiguousarray(x)
+        planes = scratch("planes", size + events.WORD + 1, np.uint8)
+        planes[size:] = 0
+        events.split_lasting(x.reshape(steps, -1), planes[:size].reshape(self._planes[0], -1))
+        marks = scratch("marks", cells + 1, np.uint32)
+        listed = scratch("events", cells * self._cell + events.ROUND, np.uint32)
+        events.list_events(planes, *self._words, self._high_halves, marks, listed)
+        result, out = geometry.output()
+        rooms = (scratch("sums", self._sums, np.float32), out.reshape(steps, -1, out.shape[1]))
+        events.add_events(*self._plan, marks, listed, *self._weighing, *rooms)
+        return result
+
+
+def _cut(geometry: Geometry, spikes: Spikes, steps: int, weight_bytes: int) -> Cut:
+    lanes = tile_width(len(geometry.weight), TILE_WIDTHS)
+    return Cut.cheapest(
+        geometry,
+        tiles=ceil(len(geometry.weight) / lanes),
+        cached_inputs=max(PASS_BYTES // (weight_bytes * lanes), 1),
+        steps=steps,
+        density=min(DENSITY * sqrt(spikes.peak or 1), DENSEST),
+    )
+
+
+def _weight_rows(geometry: Geometry, spikes: Spikes, steps: int) -> tuple[Cut, ndarray, int]:
+    """The cut, its rows in multiples of a step, and that step."""
+    assert spikes.peak is not None
+    cut_for = partial(_cut, geometry, spikes, steps)
+    if whole := _as_int16(geometry.weight):
+        narrow, step = whole
+        # A shorter pass has a smaller sum.
+        for cut in map(cut_for, (2, 4, 8)):
+            rows = cut.weight_rows(narrow)
+            sums = (half(rows, 0).sum(1, dtype=np.int64) for half in (np.maximum, np.minimum))
+            if spikes.peak * max(np.abs(total).max() for total in sums) < 2**15:
+                return cut, rows, step
+    cut = cut_for(4)
+    return cut, cut.weight_rows(geometry.weight), 1
+
+
+def _as_int16(weight: ndarray) -> tuple[ndarray, int] | None:
+    """In multiples of the largest power of two that divides them, and that power."""
+    if (weight[0] % 1).any() or not np.abs(weight).max() < 2**24:
+        return None
+    whole = weight.astype(np.int32)
+    bits = int(np.bitwise_or.reduce(whole, axis=None)) or 1
+    step = bits & -bits
+    narrow = (whole // step).astype(np.int16)
+    return (narrow, step) if np.array_equal(narrow * np.float32(step), weight) else None

@@ -1,0 +1,82 @@
+"""Any synapse as a 2-D convolution of channels-last images, with its outputs in tiles."""
+
+from math import ceil, prod
+from typing import Any
+
+import numpy as np
+import torch
+from numpy import ndarray
+from torch import Tensor
+
+from snnaudit.engine.kernels.memory import aligned
+from snnaudit.network import Synapse
+
+NARROWEST = 8
+
+
+class Geometry:
+    """A linear layer's rows are images of one pixel."""
+
+    def __init__(self, synapse: Synapse, shape: tuple[int, ...]) -> None:
+        rank = synapse.weight.ndim - 2
+        self._shape, axes = shape, list(range(len(shape)))
+        self._channels_last = (*axes[: -1 - rank], *axes[len(shape) - rank :], axes[-1 - rank])
+        self._channels_back = tuple(np.argsort(self._channels_last).tolist())
+        self.images, self.channels = prod(shape[: -1 - rank]), shape[-1 - rank]
+        self.sides = _two(shape[len(shape) - rank :], 1)
+        self.kernel, self.stride = _two(synapse.weight.shape[2:], 1), _two(synapse.stride, 1)
+        self.padding, self.dilation = _two(synapse.padding, 0), _two(synapse.dilation, 1)
+        reach = self.dilation * (self.kernel - 1) + 1
+        self.out_sides = (self.sides + 2 * self.padding - reach) // self.stride + 1
+        self._used: tuple[Any, ...] = ()
+        if rank and (self.kernel == 1).all() and not self.padding.any():
+            # The pixels that such a stride skips need not be read.
+            self._used = (..., *(slice(None, None, n) for n in self.stride[2 - rank :].tolist()))
+            self.sides, self.stride = self.out_sides, self.kernel
+        self._as_images = (self.images, *self.sides.tolist(), self.channels)
+
+        self._outputs, self.groups = len(synapse.weight), synapse.groups
+        spare = max(NARROWEST - self._outputs, 0)
+        weight = synapse.weight.detach().reshape(*synapse.weight.shape[:2], *self.kernel)
+        self.weight = weight.numpy()
+        if spare:
+            self.weight = np.pad(self.weight, [(0, spare), (0, 0), (0, 0), (0, 0)])
+        bias = torch.zeros(self._outputs) if synapse.bias is None else synapse.bias.detach()
+        self.bias = np.pad(bias.float().numpy(), (0, spare))
+        self._room = (*shape[: -1 - rank], *self.out_sides[2 - rank :].tolist(), len(self.bias))
+
+    def windows(self, grid: ndarray) -> ndarray:
+        """Of [images, padded rows, padded columns], what lies at each output's first tap."""
+        (down, along), (rows, columns) = self.stride, self.out_sides
+        return grid[:, ::down, ::along][:, :rows, :columns].flatten()
+
+    def pixels(self, x: Tensor) -> ndarray:
+        """As [images, rows, columns, channels], without a copy where memory allows."""
+        if x.shape != self._shape:  # The kernels do not check their offsets.
+            raise ValueError(f"the synapse takes {self._shape}, not {tuple(x.shape)}")
+        return x.numpy()[self._used].transpose(self._channels_last).reshape(self._as_images)
+
+    def output(self) -> tuple[Tensor, ndarray]:
+        """Room for the result: as the synapse gives it, and as [pixels, channels]."""
+        room = aligned(prod(self._room), np.float32).reshape(self._room)
+        result = room[..., : self._outputs].transpose(self._channels_back)
+        return torch.from_numpy(result), room.reshape(-1, self._room[-1])
+
+
+def tile_width(outputs: int, choices: tuple[int, ...]) -> int:
+    """A narrow tile waits for its sums, and so costs nearly as much as a wider one."""
+    fitting = [lanes for lanes in choices if lanes <= outputs]
+    return min(fitting, key=lambda lanes: ceil(outputs / lanes) * (lanes + choices[-1] / 4))
+
+
+def tiled(rows: ndarray, lanes: int) -> ndarray:
+    """[..., outputs] as [tiles, ..., lanes]. The last tile may overlap another."""
+    outputs = rows.shape[-1]
+    firsts = [min(first, outputs - lanes) for first in range(0, outputs, lanes)]
+    tiles = [rows[..., first : first + lanes] for first in firsts]
+    room = aligned(len(tiles) * tiles[0].size, rows.dtype)
+    return np.stack(tiles, out=room.reshape(len(tiles), *tiles[0].shape))
+
+
+def _two(sizes: tuple[int, ...], default: int) -> ndarray:
+    return np.array((default, default, *sizes)[-2:])

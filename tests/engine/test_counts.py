@@ -1,0 +1,94 @@
+"""Spikes that travel as bytes give what floats would, through whatever a model does to them."""
+
+import pytest
+import torch
+from torch import nn
+from torch.nn import functional
+
+from snnaudit.engine import Machine
+from snnaudit.engine.activity import OPERATIONS
+from snnaudit.engine.kernels import choose_kernels
+from snnaudit.network import Dynamics, NeuronLayer, OperationCounter, Synapse, capture, run
+
+STEPS, WIDTH = 3, 40
+
+
+class Layer(NeuronLayer):
+    def __init__(self, **dynamics):
+        super().__init__(STEPS)
+        self._dynamics = dynamics
+
+    def dynamics(self):
+        return Dynamics(**self._dynamics)
+
+
+class Net(nn.Module):
+    """Its weights are eighths, so that no order of summing can change a spike."""
+
+    def __init__(self, between, **dynamics):
+        super().__init__()
+        torch.manual_seed(0)
+        self.between = between
+        self.a, self.b = (nn.Conv2d(3, WIDTH, 3, padding=1) for _ in "ab")
+        self.one, self.other = Layer(**dynamics), Layer(**dynamics)
+        self.mix = nn.Conv2d(WIDTH, WIDTH, 3, padding=1)
+        for parameter in self.parameters():
+            parameter.data = torch.randint(-4, 5, parameter.shape) / 8
+
+    def forward(self, x):
+        x = x.repeat(STEPS, 1, 1, 1)
+        y = self.mix(self.between(self.one(self.a(x)), self.other(self.b(x))))
+        return y.sum((2, 3)).unflatten(0, (STEPS, -1)).sum(0)
+
+
+def attend(a, b):
+    a, b = a.flatten(2), b.flatten(2)
+    return (a @ b.mT @ a / 64).unflatten(2, (6, 6))
+
+
+WAYS = {
+    "sum": lambda a, b: a + b + a,
+    "gate": lambda a, b: a * b,
+    "square": lambda a, b: (a + b) * (a + b),
+    "inverse": lambda a, b: (1 - a) * b,
+    "difference": lambda a, b: a - b,
+    "scaled": lambda a, b: a * 0.5 + b / 2,
+    "unlike units": lambda a, b: a * 2 + b,
+    "weighted sum": lambda a, b: torch.add(a, b, alpha=3),
+    "joined": lambda a, b: torch.cat([a[:, 10:], b.flip(-1)[:, :10]], 1),
+    "padded": lambda a, b: functional.pad(a, (1, 0, 0, 2)),
+    "shuffled": lambda a, b: functional.channel_shuffle(a, 4).transpose(2, 3),
+    "unshuffled": lambda a, b: functional.pixel_unshuffle(a[:, :10], 2),
+    "largest": lambda a, b: functional.max_pool2d(a + b, 3, 2, 1),
+    "mean": lambda a, b: functional.avg_pool2d(a + b, 2),
+    "mean of nine": lambda a, b: functional.avg_pool2d(a, 3, 1, 1),
+    "attention": attend,
+}
+NEURONS = {
+    "binary": {},
+    "graded": {"fires": "floor", "threshold": 0.125, "max_spikes": 20, "spike_size": 0.25},
+    "past a byte when added": {"fires": "floor", "threshold": 1 / 256, "max_spikes": 200},
+    "unbounded": {"fires": "floor", "threshold": 1 / 256},
+}
+
+
+@pytest.mark.parametrize("neuron", NEURONS)
+@pytest.mark.parametrize("way", WAYS)
+def test_scores_and_operations_are_those_of_plain_torch(way, neuron):
+    model = Net(WAYS[way], **NEURONS[neuron])
+    x = torch.randint(-8, 9, (2, 3, 6, 6)) / 8
+    graph, seen = capture(model, x), {}
+    with torch.no_grad():
+        expected = run(graph, x, observe=seen.__setitem__)["scores"]
+    found = Machine(graph)(x, measure=True)
+    assert (found["scores"] - expected).abs().max() <= 2e-6 * expected.abs().max()
+    mix = graph.find(Synapse)[-1]
+    operations = OperationCounter(mix, graph.batch_size)(seen[mix.inputs[0]])
+    torch.testing.assert_close(found[OPERATIONS][:, -1], operations.float())
+
+
+def test_spikes_reach_a_wide_synapse_without_becoming_floats():
+    graph = capture(Net(lambda a, b: functional.max_pool2d(a + b, 2)), torch.rand(2, 3, 6, 6))
+    choose_kernels(graph)
+    names = [node.name for node in graph.nodes]
+    assert "EventSynapse" in names and not {"FromBytes", "ToBytes"} & set(names)
