@@ -1,12 +1,11 @@
-"""One file for each chip's arithmetic."""
+"""One file for each chip's arithmetic, with a subclass of `Chip` that has the file's name."""
 
+from snnaudit.discovery import modules_with
 from snnaudit.hardware.chips.chip import Chip
-from snnaudit.hardware.chips.generic import Generic
-from snnaudit.hardware.chips.loihi2 import Loihi2
-from snnaudit.hardware.chips.speck import Speck
-from snnaudit.hardware.chips.spinnaker import Spinnaker
-from snnaudit.hardware.chips.spinnaker2 import Spinnaker2
 
 CHIPS: dict[str, type[Chip]] = {
-    chip.__name__.lower(): chip for chip in (Loihi2, Spinnaker, Spinnaker2, Speck, Generic)
+    name.lower(): chip
+    for module in modules_with(__name__)
+    for name, chip in vars(module).items()
+    if isinstance(chip, type) and issubclass(chip, Chip) and chip is not Chip
 }

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from snnaudit.errors import SnnauditError
+from snnaudit.errors import SnnauditError, install_command
 from snnaudit.files import file_sha256
 from snnaudit.hardware.chips.spinnaker import BUFFER_TOP, ONE, SpinnakerCell
 from snnaudit.hardware.oracles.environment import installed
@@ -84,7 +84,7 @@ class Core:
             import unicorn
         except ImportError as error:
             raise SnnauditError(
-                "Verifying on SpiNNaker needs an emulator. Run: pip install unicorn"
+                f"Verifying on SpiNNaker needs an emulator. Run: {install_command('unicorn')}"
             ) from error
         count = len(tau_m)
         self._cpu = unicorn.Uc(unicorn.UC_ARCH_ARM, unicorn.UC_MODE_ARM)

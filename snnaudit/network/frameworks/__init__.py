@@ -4,8 +4,14 @@ from collections.abc import Iterator
 
 from torch import nn
 
-from snnaudit.network.frameworks import handwritten, norse, own, sinabs, snntorch, spikingjelly
-from snnaudit.network.frameworks.adapter import Adapter, Forward, framework_named, framework_of
+from snnaudit.network.frameworks import handwritten, own
+from snnaudit.network.frameworks.adapter import (
+    Adapter,
+    Forward,
+    framework_named,
+    framework_of,
+    known_frameworks,
+)
 from snnaudit.network.frameworks.copying import clone
 from snnaudit.network.frameworks.isolation import one_pass
 
@@ -24,7 +30,7 @@ __all__ = [
 
 def adapt(module: nn.Module) -> Adapter | None:
     """Return a replacement for the module's `forward`, or None if none would be exact."""
-    for framework in (own, handwritten, snntorch, spikingjelly, norse, sinabs):
+    for framework in (own, handwritten, *known_frameworks().values()):
         if adapter := framework.adapt(module):
             return adapter
     return None
@@ -39,5 +45,6 @@ def adapters(network: nn.Module) -> Iterator[tuple[str, Adapter]]:
 
 def reset(module: nn.Module) -> None:
     """Forget the state that this module, not counting its children, kept from earlier calls."""
-    for framework in (snntorch, spikingjelly, sinabs):
-        framework.reset(module)
+    for framework in known_frameworks().values():
+        if hasattr(framework, "reset"):
+            framework.reset(module)

@@ -1,21 +1,17 @@
 """What the frameworks' adapters share."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
+from types import ModuleType
 from typing import Any, ClassVar, Literal
 
 import torch
 from torch import Tensor
 
+from snnaudit.discovery import modules_with
 from snnaudit.network.neuron import Constant, Dynamics
 
 Forward = Callable[..., Any]
-
-FRAMEWORKS = {
-    "snntorch": "snnTorch",
-    "spikingjelly": "SpikingJelly",
-    "norse": "Norse",
-    "sinabs": "Sinabs",
-}
 
 # A subclass that defines only these still computes what its framework's class does.
 _HARMLESS = {"__init__", "__repr__", "__str__", "extra_repr", "supported_backends"}
@@ -63,9 +59,17 @@ def lineage(thing: object) -> list[str]:
     return [f"{kind.__module__}.{kind.__name__}" for kind in type(thing).__mro__]
 
 
+@cache
+def known_frameworks() -> dict[str, ModuleType]:
+    """The files here that have `NAME` and `adapt`. Each is named after its framework's package."""
+    modules = modules_with(__package__, "NAME", "adapt")
+    return {module.__name__.rpartition(".")[2]: module for module in modules}
+
+
 def framework_named(origin: str) -> str | None:
     """The framework that a class of this qualified name belongs to."""
-    return FRAMEWORKS.get(origin.partition(".")[0])
+    framework = known_frameworks().get(origin.partition(".")[0])
+    return framework.NAME if framework else None
 
 
 def framework_of(module: object) -> str | None:

@@ -10,6 +10,7 @@ from torch.nn import functional
 from snnaudit.network.frameworks.adapter import Adapter, constant, stock_class
 from snnaudit.network.neuron import Dynamics, Neuron
 
+NAME = "Norse"
 _CELLS = {"LIFCell", "LIFRecurrentCell", "LIFBoxCell", "IAFCell"}
 _CELLS |= {"LICell", "LILinearCell", "LIBoxCell"}
 _SEQUENCES = {"LIF", "LIFRecurrent", "IAF", "LI"}
@@ -25,7 +26,7 @@ class State(NamedTuple):
 
 
 class Cell(Adapter):
-    framework = "Norse"
+    framework = NAME
 
     def __call__(self, input_tensor: Tensor, state: Any = None) -> tuple[Tensor, State]:
         return self._advance(self._weighted(input_tensor), state, steps=1)

@@ -8,11 +8,12 @@ from torch import Tensor
 from snnaudit.network.frameworks.adapter import Adapter, carried, constant, lineage, stock_class
 from snnaudit.network.neuron import Dynamics, Neuron
 
+NAME = "Sinabs"
 _FIRING: dict[str, Any] = {"MultiSpike": "floor", "MaxSpike": "floor", "SingleSpike": ">="}
 
 
 class Sinabs(Adapter):
-    framework = "Sinabs"
+    framework = NAME
     takes_sequence = True
 
     def steps(self, x: Tensor) -> int:

@@ -15,6 +15,7 @@ from snnaudit.network.frameworks.adapter import (
 )
 from snnaudit.network.neuron import Dynamics, Neuron
 
+NAME = "snnTorch"
 RESETS = ("subtract", "zero", "none")
 """By `reset_mechanism_val`."""
 
@@ -30,7 +31,7 @@ _UPDATES = dict(zip(("_base_sub", "_base_zero", "_base_int"), RESETS, strict=Tru
 
 
 class SnnTorch(Adapter):
-    framework = "snnTorch"
+    framework = NAME
 
     def __init__(self, module: nn.Module, dynamics: Dynamics, states: tuple[str, ...]) -> None:
         super().__init__(module, dynamics)

@@ -19,6 +19,7 @@ from snnaudit.network.frameworks.adapter import (
 )
 from snnaudit.network.neuron import Dynamics, Neuron
 
+NAME = "SpikingJelly"
 _BACKEND_CHECKS = {
     "spikingjelly.activation_based.base": "check_backend_library",
     "spikingjelly.clock_driven.neuron": "check_backend",
@@ -26,7 +27,7 @@ _BACKEND_CHECKS = {
 
 
 class SpikingJelly(Adapter):
-    framework = "SpikingJelly"
+    framework = NAME
 
     def __init__(self, module: Any, dynamics: Dynamics) -> None:
         super().__init__(module, dynamics)
