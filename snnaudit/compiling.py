@@ -5,21 +5,52 @@ renames one would leave a cache that cannot be read.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from numba import njit, uintp
+from numba.core.caching import IndexDataCacheFile
 
 unsigned: Any = uintp
 """An index of this type skips the test for a negative one, which stops a loop vectorising."""
 
 
+class _CheckedCache(IndexDataCacheFile):
+    """A full or damaged cache costs only time, and never gives another kernel's code.
+
+    numba numbers its files, and lists one before it writes it. So after a kill, a full disk or a
+    race between processes, its index can lead to code for other types or from an older release.
+    """
+
+    def save(self, key: Any, data: Any) -> None:
+        with suppress(OSError):
+            super().save(key, (self._source_stamp, key, data))
+
+    def load(self, key: Any) -> Any:
+        with suppress(Exception):
+            stamp, saved_key, data = super().load(key)
+            if (stamp, saved_key) == (self._source_stamp, key):
+                return data
+        return None
+
+    def _load_index(self) -> Any:
+        with suppress(Exception):
+            return super()._load_index()
+        return {}
+
+
 def compiled(function: Callable[..., Any], **options: Any) -> Any:
     compile_it = partial(njit, function, nogil=True, error_model="numpy", **options)
     try:
-        return compile_it(cache=True)
+        kernel = compile_it(cache=True)
     except RuntimeError:  # There is nowhere to write, so each process compiles for itself.
         return compile_it()
+    with suppress(AttributeError):  # NUMBA_DISABLE_JIT gives a plain function
+        cache = kernel._cache._cache_file
+        # Under another version, so that numba's own class leaves these entries alone.
+        cache.__class__, cache._version = _CheckedCache, f"{cache._version} checked"
+    return kernel
 
 
 compiled_in_place = partial(compiled, _nrt=False)
