@@ -6,7 +6,9 @@ renames one would leave a cache that cannot be read.
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
+from hashlib import sha256
+from pathlib import Path
 from typing import Any
 
 from numba import njit, uintp
@@ -43,14 +45,20 @@ class _CheckedCache(IndexDataCacheFile):
 def compiled(function: Callable[..., Any], **options: Any) -> Any:
     compile_it = partial(njit, function, nogil=True, error_model="numpy", **options)
     try:
-        kernel = compile_it(cache=True)
+        kernel: Any = compile_it(cache=True)
     except RuntimeError:  # There is nowhere to write, so each process compiles for itself.
         return compile_it()
     with suppress(AttributeError):  # NUMBA_DISABLE_JIT gives a plain function
-        cache = kernel._cache._cache_file
-        # Under another version, so that numba's own class leaves these entries alone.
-        cache.__class__, cache._version = _CheckedCache, f"{cache._version} checked"
+        files = kernel._cache._cache_file
+        files.__class__ = _CheckedCache
+        files._version += _sources_in(Path(function.__code__.co_filename).parent)
     return kernel
+
+
+@cache
+def _sources_in(folder: Path) -> str:
+    """numba watches a kernel's own file, but not those beside it, whose code it takes in."""
+    return sha256(b"".join(map(Path.read_bytes, sorted(folder.glob("*.py"))))).hexdigest()
 
 
 compiled_in_place = partial(compiled, _nrt=False)

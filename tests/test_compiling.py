@@ -7,7 +7,7 @@ import numba
 import pytest
 from numba.core.caching import IndexDataCacheFile
 
-from snnaudit.compiling import compiled
+from snnaudit.compiling import _sources_in, compiled
 
 
 @pytest.fixture
@@ -20,6 +20,7 @@ def kernel(tmp_path, monkeypatch):
         path, source = tmp_path / "kernels.py", f"def kernel(x):\n    return {body}\n"
         if not path.exists() or path.read_text() != source:
             path.write_text(source)
+        _sources_in.cache_clear()
         exec(compile(source, path, "exec"), vars(module))
         return compiled(module.kernel)
 
@@ -33,6 +34,12 @@ def full_disk(*_):
 def test_a_kernel_is_compiled_once(kernel):
     assert kernel("x + 1")(1) == (again := kernel("x + 1"))(1) == 2
     assert sum(again.stats.cache_hits.values()) == 1
+
+
+def test_a_kernel_is_compiled_again_when_a_file_beside_it_changes(kernel, tmp_path):
+    kernel("x + 1")(1)
+    (tmp_path / "vectors.py").write_text("LANES = 8")
+    assert ((again := kernel("x + 1"))(1), sum(again.stats.cache_hits.values())) == (2, 0)
 
 
 def test_an_upgrade_on_a_full_disk_never_runs_the_old_code(kernel, monkeypatch):
