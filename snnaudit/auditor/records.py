@@ -87,4 +87,4 @@ def deployments(
         totals = {name: float(values[name][readable].sum()) for name in machine.totals}
         means = values[OPERATIONS][readable].mean(0).tolist()
         operations = dict(zip(machine.meter.synapse_layers, means, strict=True))
-        yield lowered.deployment(dataset.info.name, totals, operations, int(readable.sum()))
+        yield lowered.outline.deployment(dataset.info.name, totals, operations, int(readable.sum()))

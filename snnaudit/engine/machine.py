@@ -10,7 +10,7 @@ from snnaudit.engine.activity import Meter
 from snnaudit.engine.devices import on_device
 from snnaudit.engine.kernels import choose_kernels
 from snnaudit.engine.workers import CPU
-from snnaudit.network import Graph, Runner, capture, scores_after
+from snnaudit.network import Graph, Runner, capture, filled_batches, scores_after
 from snnaudit.network.tracing import record
 
 MAX_BATCH = 64
@@ -59,24 +59,18 @@ class Machine:
     ) -> dict[str, Tensor]:
         """Named values with a row for each image: "scores" and, if measuring, all the others."""
         seeds = list(range(len(images)) if seeds is None else seeds)
-        size = self.batch_size
         with torch.no_grad():
             parts = [
-                self._batch(images[start : start + size], seeds[start : start + size], measure)
-                for start in range(0, len(images), size)
+                self._batch(images[rows].to(self.device), [seeds[n] for n in rows], measure)
+                for rows in filled_batches(len(images), self.batch_size)
             ]
-        return {name: torch.cat([part[name] for part in parts]).cpu() for name in parts[0]}
+        return {n: torch.cat([part[n] for part in parts])[: len(images)].cpu() for n in parts[0]}
 
     def _batch(self, images: Tensor, seeds: list[int], measure: bool) -> dict[str, Tensor]:
-        count = len(images)
-        if missing := self.batch_size - count:
-            images = torch.cat([images, images[-1].expand(missing, -1, -1, -1)])
-            seeds += seeds[-1:] * missing
-        images = images.to(self.device)
         if not measure:
-            return {"scores": self._plain(images, seeds)["scores"][:count]}
+            return self._plain(images, seeds)
         reading = self.meter.start()
         values = self._measuring(images, seeds, reading.observe) | reading.values()
         if self._early:
             values[STEP_SCORES] = torch.stack([values.pop(name) for name in self._early], 1)
-        return {name: value[:count] for name, value in values.items()}
+        return values

@@ -54,8 +54,7 @@ def mismatched(trained: Dynamics, node: Node, profile: Profile, number: int) -> 
     shape = Layout.of(node).step_shape[node.batch.dim + 1 if node.batch else 0 :]
     noise = np.random.default_rng(_key(profile, _MISMATCH, number)).standard_normal(shape)
     factor = torch.from_numpy(np.exp(profile.limits.threshold_mismatch * noise))
-    rest = trained.reset_value if trained.reset == "value" else 0.0
-    return replace(trained, threshold=rest + (trained.threshold - rest) * factor)
+    return replace(trained, threshold=trained.rest + (trained.threshold - trained.rest) * factor)
 
 
 def _key(profile: Profile, purpose: int, number: int) -> int:

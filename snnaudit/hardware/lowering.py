@@ -1,7 +1,7 @@
 """Turn a trained graph into the one that a chip would compute."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cache, partial, reduce
 
@@ -19,8 +19,16 @@ from snnaudit.hardware.profile import Profile
 from snnaudit.hardware.stock import Stock
 from snnaudit.hardware.summary import Outline
 from snnaudit.hardware.wiring import add
-from snnaudit.network import BlackBox, Graph, Neuron, Node, Runner, Synapse, find_spikes
-from snnaudit.schema.deployment import Deployment
+from snnaudit.network import (
+    BlackBox,
+    Graph,
+    Neuron,
+    Node,
+    Runner,
+    Synapse,
+    filled_batches,
+    find_spikes,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,16 +38,6 @@ class Lowered:
     profile: Profile
     layers: tuple[ChipLayer, ...]
     outline: Outline
-
-    def deployment(
-        self,
-        dataset: str,
-        totals: Mapping[str, float],
-        operations: Mapping[str, float],
-        images: int,
-    ) -> Deployment:
-        """`totals` sums the counting outputs over `images`; `operations` is each layer's mean."""
-        return self.outline.deployment(dataset, totals, operations, images)
 
 
 def lower(
@@ -116,10 +114,8 @@ def _calibrate(
             for step, node in enumerate(filter(None, sums)):
                 outputs[f"{number} {sign} {step}"] = node.then(torch.max, ())
     peaks = [[0.0, 0.0] for _ in layers]
-    runner, size = Runner(replace(graph, outputs=outputs)), graph.batch_size
-    for start in range(0, len(images), size):
-        # A short batch is filled with images that count anyway.
-        chosen = [min(index, len(images) - 1) for index in range(start, start + size)]
+    runner = Runner(replace(graph, outputs=outputs))
+    for chosen in filled_batches(len(images), graph.batch_size):
         with torch.no_grad():
             found = runner(torch.stack([images[n] for n in chosen]).to(graph.input.dtype), chosen)
         for name, peak in found.items():

@@ -145,8 +145,8 @@ def _misfit(trained: Dynamics) -> str | None:
         return "it rounds to graded levels, which no stock neuron does"
     decays = [exact(d) for d in (trained.decay, trained.current_decay) if d is not None]
     stable = all(((decay >= 0) & (decay <= 1)).all() for decay in decays)
-    rest = trained.reset_value if trained.reset == "value" else 0.0
-    if not stable or (exact(trained.gain) <= 0).any() or exact(trained.threshold - rest).min() < 0:
+    headroom = exact(trained.threshold - trained.rest)
+    if not stable or (exact(trained.gain) <= 0).any() or headroom.min() < 0:
         return "its decay, gain or threshold is outside what a chip can hold"
     return None
 

@@ -31,7 +31,7 @@ class Stock:
 
 def _in_input_units(dynamics: Dynamics) -> Dynamics:
     """The same spikes from a neuron with a gain of 1 that resets to 0."""
-    rest = dynamics.reset_value if dynamics.reset == "value" else 0.0
+    rest = dynamics.rest
     from_rest = replace(
         dynamics,
         drift=dynamics.drift + (dynamics.decay - 1) * rest,

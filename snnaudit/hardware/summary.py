@@ -13,7 +13,9 @@ from snnaudit.hardware.layers import ChipLayer
 from snnaudit.hardware.layout import Layout
 from snnaudit.hardware.placement import Placement
 from snnaudit.network import Graph, Neuron, Node, Synapse, has_operations, ops
+from snnaudit.network.operations import is_product
 from snnaudit.schema.deployment import Deployment, LayerPlacement
+from snnaudit.text import counted, listed
 
 Row = tuple[str, str]
 """A layer's name and kind."""
@@ -47,6 +49,11 @@ class Outline:
         }
         reasons |= {
             row: "the chip cannot pool these values" for row in self._rows if row[1] == "pool"
+        }
+        reasons |= {
+            (node.layer, "synapse"): "no stock synapse applies weights in this way"
+            for node in graph.nodes
+            if _row(node) == (node.layer, "synapse") and not isinstance(node.op, Synapse)
         }
         if placement is None:
             reasons = dict.fromkeys(self._rows, _UNREACHED)
@@ -108,6 +115,7 @@ class Outline:
         operations: Mapping[str, float],
         images: int,
     ) -> Deployment:
+        """`totals` sums the counting outputs over `images`; `operations` is each layer's mean."""
         profile = self._chip.profile
         # Where one name covers work in both places, the host gets its operations.
         workers = sorted(
@@ -148,11 +156,11 @@ class Outline:
 
     def _notes(self, layers: list[LayerPlacement], images: int) -> list[str]:
         notes = [
-            f"In {_layers(count)}, the chip's neuron {difference}."
+            f"In {counted(count, 'layer')}, the chip's neuron {difference}."
             for difference, count in self._differences.items()
         ]
         if self._unreached:
-            named = ", ".join(self._unreached[:3]) + (", ..." if self._unreached[3:] else "")
+            named = listed(self._unreached, most=4)
             notes.append(f"No chip can take {named}, so all neurons ran in float.")
         if self._on_host:
             notes.append(
@@ -160,8 +168,9 @@ class Outline:
             )
         if coarse := [layer for layer in layers if 0 < (layer.weight_levels or 0) < FEW_LEVELS]:
             fewest = min(coarse, key=lambda layer: layer.weight_levels or 0)
+            where = counted(len(coarse), "layer")
             notes.append(
-                f"Fewer than {FEW_LEVELS} weight levels are left in {_layers(len(coarse))}; "
+                f"Fewer than {FEW_LEVELS} weight levels are left in {where}; "
                 f"{fewest.layer} has {fewest.weight_levels}."
             )
         wording = (
@@ -175,10 +184,6 @@ class Outline:
         return notes
 
 
-def _layers(count: int) -> str:
-    return f"{count} layer{'s' * (count != 1)}"
-
-
 def _row(node: Node) -> Row | None:
     if isinstance(node.op, Neuron | Synapse):
         return node.layer, "neuron" if isinstance(node.op, Neuron) else "synapse"
@@ -188,4 +193,6 @@ def _row(node: Node) -> Row | None:
         node.name == "mul"
         and len([s for s in node.inputs if s.spikes and s.op is not torch.ge]) == 2
     )
-    return (node.layer, "product") if has_operations(node) or multiplies else None
+    if is_product(node) or multiplies:
+        return node.layer, "product"
+    return (node.layer, "synapse") if has_operations(node) else None

@@ -5,7 +5,7 @@ from snnaudit.network.capturing import capture
 from snnaudit.network.graph import Axis, Graph, Node, Spikes
 from snnaudit.network.neuron import Dynamics, Firing, Neuron, NeuronLayer
 from snnaudit.network.operations import OperationCounter, has_operations
-from snnaudit.network.runner import Runner, run
+from snnaudit.network.runner import Runner, filled_batches, run
 from snnaudit.network.spikes import find_spikes
 from snnaudit.network.steps import first_steps, scores_after
 from snnaudit.network.synapse import BlackBox, Synapse
@@ -24,6 +24,7 @@ __all__ = [
     "Spikes",
     "Synapse",
     "capture",
+    "filled_batches",
     "find_axes",
     "find_spikes",
     "first_steps",

@@ -13,6 +13,7 @@ from snnaudit.network import ops
 from snnaudit.network.axes import find_axes
 from snnaudit.network.graph import Axis, Graph
 from snnaudit.network.neuron import Neuron
+from snnaudit.network.operations import name_apart
 from snnaudit.network.passes import optimise
 from snnaudit.network.precision import convert, float64_by_default
 from snnaudit.network.runner import Guards, run
@@ -53,6 +54,7 @@ def capture(module: nn.Module, images: Tensor, *, dtype: torch.dtype = torch.flo
         convert(graph.input.op.graph, dtype)
     find_spikes(graph)
     graph.unreached = find_unreached(graph)
+    name_apart(graph)
     return graph
 
 

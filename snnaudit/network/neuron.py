@@ -44,6 +44,11 @@ class Dynamics:
     floor: Constant | None = None
     initial: Constant = 0.0
 
+    @property
+    def rest(self) -> Constant:
+        """Where a spike leaves the membrane, if it is at the threshold and resets."""
+        return self.reset_value if self.reset == "value" else 0.0
+
     def count_spikes(self, v: Tensor) -> Tensor:
         if self.fires == "never":
             return torch.zeros_like(v)

@@ -1,5 +1,6 @@
 """Count synaptic operations."""
 
+from collections import defaultdict
 from functools import reduce
 from math import prod
 
@@ -8,13 +9,27 @@ from torch import Tensor
 
 from snnaudit.network import ops
 from snnaudit.network.axes import sum_by_image
-from snnaudit.network.graph import Node
+from snnaudit.network.graph import Graph, Node, map_leaves
 from snnaudit.network.synapse import Synapse
 
 
 def has_operations(node: Node) -> bool:
-    """Whether the node is a synapse, or a matrix product of two activations."""
-    return isinstance(node.op, Synapse) or (node.name in ops.PRODUCTS and len(node.inputs) == 2)
+    """Whether the node applies weights in any way, or multiplies two activations as matrices."""
+    return isinstance(node.op, Synapse) or node.name in ops.WEIGHTED
+
+
+def is_product(node: Node) -> bool:
+    return node.name in ops.PRODUCTS and len(node.inputs) == 2
+
+
+def name_apart(graph: Graph) -> None:
+    """Number the different weights that one module applies itself: a report has a row for each."""
+    kinds: dict[str, dict[object, int]] = defaultdict(dict)
+    for node in filter(has_operations, graph.nodes):
+        known = kinds[node.layer]
+        number = known.setdefault(node.op if isinstance(node.op, Synapse) else None, len(known) + 1)
+        if number > 1:
+            node.layer = f"{node.layer or 'model'}#{number}"
 
 
 class OperationCounter:
@@ -29,8 +44,10 @@ class OperationCounter:
         self._spikes, self._batch, values = source.spikes, source.batch, prod(source.shape)
         if isinstance(node.op, Synapse):
             self.dim, reach = node.op.channel_dim, _reach(node.op, source.shape, node.shape)
-        else:
+        elif is_product(node):
             self.dim, reach = -1, torch.tensor(prod(node.shape) * source.shape[-1] / values)
+        else:
+            self._spikes, self.dim, reach = None, -1, torch.tensor(_products(node) / values)
         self._reach = reach.double()
         self._dense = (self._reach.mean() * values / images).expand(images)
 
@@ -46,14 +63,26 @@ class OperationCounter:
         return sum_by_image((counts * self._reach).unsqueeze(self.dim), self._batch)
 
 
+def _products(node: Node) -> int:
+    """As torch counts them, in float64, since it cannot see into its float32 recurrent layers."""
+    from torch.utils.flop_counter import FlopCounterMode
+
+    args, kwargs = map_leaves(
+        (node.args, node.kwargs), Node, lambda source: torch.zeros(source.shape, dtype=source.dtype)
+    )
+    args, kwargs = map_leaves(
+        (args, kwargs), Tensor, lambda x: x.double() if x.is_floating_point() else x
+    )
+    with FlopCounterMode(display=False) as counter:
+        node.op(*args, **kwargs)
+    return int(counter.get_total_flops()) // 2
+
+
 def _reach(synapse: Synapse, before: tuple[int, ...], after: tuple[int, ...]) -> Tensor:
     """How many weights an input at each place meets; fewer near an edge."""
     taps = []
     for axis in range(2 - synapse.weight.ndim, 0):
-        stride, padding, dilation = (
-            sizes[axis] if sizes else default
-            for sizes, default in ((synapse.stride, 1), (synapse.padding, 0), (synapse.dilation, 1))
-        )
+        stride, padding, dilation = synapse.geometry(axis)
         kernel = torch.arange(synapse.weight.shape[axis]) * dilation
         places = (torch.arange(after[axis])[:, None] * stride - padding + kernel).flatten()
         inside = places[(places >= 0) & (places < before[axis])]

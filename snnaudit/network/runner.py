@@ -47,6 +47,12 @@ class Runner:
         return {name: values[node] for name, node in graph.outputs.items()}
 
 
+def filled_batches(count: int, size: int) -> list[list[int]]:
+    """The numbers of `count` images in batches of `size`. The last image fills the last batch."""
+    starts = range(0, count, size)
+    return [[min(number, count - 1) for number in range(at, at + size)] for at in starts]
+
+
 class Guards:
     """The op of an input whose images must each, alone, take the recorded path through the model.
 

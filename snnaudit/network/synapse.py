@@ -33,6 +33,12 @@ class Synapse:
         geometry = (self.stride or 1, self.padding or 0, self.dilation or 1, self.groups)
         return convolve(x, self.weight, self.bias, *geometry)
 
+    def geometry(self, axis: int) -> tuple[int, int, int]:
+        """The stride, padding and dilation along one axis of the kernel."""
+        given = ((self.stride, 1), (self.padding, 0), (self.dilation, 1))
+        stride, padding, dilation = (sizes[axis] if sizes else plain for sizes, plain in given)
+        return stride, padding, dilation
+
     @property
     def fan_in(self) -> int:
         return self.weight[0].numel()

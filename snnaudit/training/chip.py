@@ -11,7 +11,17 @@ from torch import Tensor, nn
 from snnaudit.errors import SnnauditError
 from snnaudit.hardware import Profile, lower
 from snnaudit.hardware.rounding import straight_through, with_surrogate
-from snnaudit.network import Dynamics, Graph, Neuron, Node, Runner, Synapse, capture, find_axes
+from snnaudit.network import (
+    Dynamics,
+    Graph,
+    Neuron,
+    Node,
+    Runner,
+    Synapse,
+    capture,
+    filled_batches,
+    find_axes,
+)
 from snnaudit.network.passes.fold import fold_scales
 from snnaudit.network.passes.share import share_repeats
 from snnaudit.network.tracing import record
@@ -113,9 +123,11 @@ class _Learning(Dynamics):
 
 def _scores(runner: Runner, images: Tensor) -> Iterator[Tensor]:
     size = runner.graph.batch_size
-    for batch in images.split(size):
-        filled = batch[torch.arange(size) % len(batch)].contiguous()
-        yield runner(filled, torch.randint(1 << 62, (size,)).tolist())["scores"][: len(batch)]
+    for rows in filled_batches(len(images), size):
+        scores = runner(images[rows].contiguous(), torch.randint(1 << 62, (size,)).tolist())[
+            "scores"
+        ]
+        yield scores[: len(images) - rows[0]]
 
 
 def _parameters_of(node: Node, model: nn.Module) -> dict[str, Tensor]:

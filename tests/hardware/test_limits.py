@@ -74,7 +74,7 @@ def test_coded_black_and_white_pixels_are_the_same_at_every_step(name, coding):
 @pytest.mark.parametrize(("coding", "slack"), [("regular", 1 / 8), ("rate", 1)])
 def test_coded_pixels_put_the_first_layer_on_the_chip(coding, slack):
     replay = lowered("convolutional", "loihi2", input_coding=coding)
-    assert all(row.place == "chip" for row in replay.deployment("", {}, {}, 8).layers)
+    assert all(row.place == "chip" for row in replay.outline.deployment("", {}, {}, 8).layers)
     error = inputs_of(replay.graph, "first.0").unflatten(0, (4, 8)).mean(0) - images()
     assert error.abs().max() <= slack
     assert error.mean().abs() < 0.02

@@ -7,12 +7,14 @@ from torch import nn
 
 from snnaudit import SnnauditError, zoo
 from snnaudit.engine import Machine
+from snnaudit.engine.activity import OPERATIONS
 from snnaudit.hardware import Profile, builtin_profiles, load_profile, lower
 from snnaudit.hardware.chips import CHIPS
 from snnaudit.hardware.neuron import ChipNeuron
 from snnaudit.hardware.stock import Stock
 from snnaudit.network import BlackBox, Dynamics, Neuron, Synapse, capture, run
 from snnaudit.training import BASELINES
+from snnaudit.zoo.neurons import LIF
 from tests.hardware.networks import (
     MODELS,
     SHAPES,
@@ -34,7 +36,7 @@ PLAIN = [name for name in MODELS if name not in ("subtract", "several")]
 
 def deployed(replay, operations=None):
     totals = {name: float(v.sum()) for name, v in run(replay.graph, images()).items()}
-    return replay.deployment("faces", totals, operations or {}, 8)
+    return replay.outline.deployment("faces", totals, operations or {}, 8)
 
 
 def rows(replay):
@@ -102,7 +104,7 @@ def test_every_profile_takes_every_architecture(baseline):
         replay = lower(graph, load_profile(name), calibration=[batch])
         scores = run(replay.graph, batch)["scores"]
         assert torch.allclose(scores, run(replay.graph, batch.flip(0))["scores"].flip(0), atol=1e-5)
-        table = replay.deployment("noise", {}, {}, 4).layers
+        table = replay.outline.deployment("noise", {}, {}, 4).layers
         on_host = [row.layer for row in table if row.kind == "synapse" and row.place == "host"]
         if name != "speck":
             assert len(on_host) < len(graph.find(Synapse)) / 2
@@ -172,6 +174,48 @@ def test_the_share_on_the_chip_follows_the_operations():
     operations = {"first.0": 100.0, "second.1": 250.0, "head": 50.0}
     assert deployed(lowered("convolutional", "loihi2"), operations).chip_share == 0.75
     assert deployed(lowered("convolutional", "speck"), operations).chip_share == 0.625
+
+
+class OwnWeights(nn.Module):
+    """Applies its weights itself, after a first layer of any kind."""
+
+    def __init__(self, first, features):
+        super().__init__()
+        torch.manual_seed(0)
+        self.first, self.one, self.two = first, LIF(2), LIF(2)
+        self.hidden, self.out = (nn.Parameter(torch.randn(*s)) for s in ((8, features), (2, 8)))
+
+    def forward(self, x):
+        spikes = self.one(4 * self.first(x).flatten(1).repeat(2, 1))
+        return (self.two(spikes @ self.hidden.T) @ self.out.T).unflatten(0, (2, -1)).mean(0)
+
+
+class Rows(nn.LSTM):
+    def forward(self, x):
+        return super().forward(x.flatten(1, 2))[0]
+
+
+@pytest.mark.filterwarnings("ignore:Using padding='same'")
+@pytest.mark.parametrize(
+    ("first", "features", "products"),
+    [
+        (lambda: nn.Conv2d(3, 4, 1), 4 * 64, 3 * 4 * 64),
+        (lambda: nn.Conv2d(3, 4, 2, padding="same"), 4 * 64, 4 * 3 * 4 * 64),
+        (lambda: nn.ConvTranspose2d(3, 4, 2, 2), 4 * 256, 4 * 3 * 4 * 64),
+        (lambda: Rows(8, 5, batch_first=True), 24 * 5, 24 * 4 * 5 * (8 + 5)),
+    ],
+    ids=["synapse", "uneven padding", "transposed", "recurrent"],
+)
+def test_weights_of_any_kind_count_where_they_run(first, features, products):
+    replay = lower(capture(OwnWeights(first(), features), images()), load_profile("loihi2"))
+    machine = Machine(replay.graph)
+    counted = machine(images(), measure=True)[OPERATIONS].mean(0).tolist()
+    found = deployed(replay, dict(zip(machine.meter.synapse_layers, counted, strict=True)))
+    synapses = [row for row in found.layers if row.kind == "synapse"]
+    places = [("first", "host"), ("model", "chip"), ("model#2", "chip")]
+    assert [(row.layer, row.place) for row in synapses] == places
+    assert counted[0] == products
+    assert found.chip_share == pytest.approx(1 - products / sum(counted))
 
 
 @pytest.mark.parametrize(
@@ -244,7 +288,9 @@ def test_a_model_beyond_the_capacity_does_not_fit():
 )
 def test_specks_cores(sizes, fits, detail):
     model = built(Chain, unit(3, 4), *(unit(*size) for size in sizes))
-    found = lower(capture(model, images(2)), load_profile("speck")).deployment("", {}, {}, 2)
+    found = lower(capture(model, images(2)), load_profile("speck")).outline.deployment(
+        "", {}, {}, 2
+    )
     assert found.fits == fits
     assert detail in found.fit_detail
 
@@ -261,7 +307,7 @@ def test_specks_cores(sizes, fits, detail):
 )
 def test_specks_pooling_and_dense_layers(layers, fault):
     graph = capture(Chain(unit(3, 4), nn.Sequential(*layers)).eval(), torch.rand(2, 3, 32, 32))
-    found = lower(graph, load_profile("speck")).deployment("", {}, {}, 2)
+    found = lower(graph, load_profile("speck")).outline.deployment("", {}, {}, 2)
     assert found.fits == (fault is None)
     assert (fault or "1 of 1") in found.fit_detail
 

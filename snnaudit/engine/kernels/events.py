@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy import ndarray
 
 from snnaudit.compiling import compiled, compiled_in_place, inlined, unsigned
@@ -204,3 +203,13 @@ def nonzero_bits(typing: Any, x: Any, offset: Any, length: Any) -> Any:
 @intrinsic
 def _ones(typing: Any, bits: Any) -> Any:
     return bits(bits), lambda context, builder, signature, args: builder.ctpop(args[0])
+
+
+@intrinsic
+def trailing_zeros(typing: Any, bits: Any) -> Any:
+    """All of them, if no bit is set."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], ir.IntType(1)(0))
+
+    return bits(bits), generate

@@ -17,7 +17,7 @@ from snnaudit.hardware.layers import ChipLayer
 from snnaudit.hardware.layout import Layout
 from snnaudit.hardware.neuron import ChipNeuron, Readout
 from snnaudit.hardware.wiring import Wire, like
-from snnaudit.network import Graph, Node, Runner, Synapse, ops
+from snnaudit.network import Graph, Node, Runner, Synapse, filled_batches, ops
 
 MAX_CONNECTIONS = 1 << 24
 """A wider layer goes to the oracle in blocks of neurons."""
@@ -104,10 +104,7 @@ def _taps(
     )
     windows = numbers.reshape(-1, *numbers.shape[synapse.channel_dim :])
     for axis, size in enumerate(kernel):
-        stride, padding, dilation = (
-            sizes[axis] if sizes else default
-            for sizes, default in ((synapse.stride, 1), (synapse.padding, 0), (synapse.dilation, 1))
-        )
+        stride, padding, dilation = synapse.geometry(axis)
         padded = functional.pad(windows.movedim(2 + axis, -1), (padding, padding), value=-1)
         windows = padded.movedim(-1, 2 + axis).unfold(2 + axis, dilation * (size - 1) + 1, stride)
         windows = windows[..., ::dilation]
@@ -122,10 +119,9 @@ def _observe(
     probe = replace(graph, outputs=_probes(layer)).copy()
     layouts = {name: Layout.of(node) for name, node in probe.outputs.items()}
     prepare(probe)
-    runner, size = Runner(probe), graph.batch_size
+    runner = Runner(probe)
     batches: dict[str, list[Tensor]] = {name: [] for name in layouts}
-    for start in range(0, len(images), size):
-        chosen = [min(index, len(images) - 1) for index in range(start, start + size)]
+    for chosen in filled_batches(len(images), graph.batch_size):
         with torch.no_grad():
             for name, value in runner(images[chosen], chosen).items():
                 rows = layouts[name].rows(value.double().round().to(torch.int32).contiguous())
