@@ -95,8 +95,8 @@ def test_each_of_three_processes_ends_with_the_verdict_and_only_the_first_speaks
 
 @slow
 def test_a_process_may_have_no_image_to_run(tmp_path):
-    job = together(*[["check", FAIR, *QUICK, "--limit", 1, "--out", tmp_path]] * 2)
-    assert [each.code for each in job] == [3, 3]
+    job = together(*[["check", FAIR, *QUICK, "--limit", 3, "--out", tmp_path]] * 4)
+    assert [each.code for each in job] == [3] * 4
 
 
 @slow

@@ -22,7 +22,7 @@ def test_the_checkpoint_holds_the_best_epoch_and_its_history(tiny, tmp_path):
     history = loaded.info.history
     assert [epoch.epoch for epoch in history] == [1, 2, 3]
     assert list(history[0].by_group) == ["light", "medium", "brown", "dark"]
-    validation = decode(set_aside(choose_images(recipe))[1], loaded.card, [], SILENT)
+    validation = decode(set_aside(choose_images(recipe))[1], "validation", loaded.card, [], SILENT)
     scores = loaded.module(validation.images(torch.arange(len(validation)), torch.device("cpu")))
     accuracy = (scores.argmax(1) == validation.labels).double().mean().item()
     assert accuracy == pytest.approx(max(epoch.accuracy for epoch in history))
@@ -115,7 +115,7 @@ def test_a_users_own_table_leaves_no_path_in_the_checkpoint(tiny, tmp_path):
 def test_several_conditions_share_the_images(tiny):
     dataset = choose_images(tiny())
     card, conditions = tiny().card(dataset), map(parse_condition, ["original", "grayscale"])
-    pixels = decode(dataset, card, list(conditions), SILENT).pixels
+    pixels = decode(dataset, "training", card, list(conditions), SILENT).pixels
     assert np.mean(np.ptp(pixels, axis=3).max(axis=(1, 2)) == 0) == pytest.approx(0.5, abs=0.1)
     cleaned = decode(dataset, card, [parse_condition("cleaned")], SILENT).pixels
     assert 180 < len(cleaned) < 200
