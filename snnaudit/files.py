@@ -1,6 +1,7 @@
 """File plumbing shared by every format: hashing, atomic writes and validated TOML."""
 
 import hashlib
+import io
 import os
 import re
 import tomllib
@@ -63,7 +64,7 @@ def read_toml(path: Path) -> dict[str, Any]:
     content = read_bytes(path, MAX_TOML_BYTES, "a TOML file", "Check that it is the right file.")
     too_deep = SnnauditError(f"{path}: nested over {MAX_DEPTH} deep, the limit for a TOML file.")
     try:
-        text = content.decode("utf-8-sig")
+        text = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read()
         if _ENDLESS_KEY.search(text):  # tomllib's memory grows with the square of a key's parts
             raise too_deep
         level = [values := tomllib.loads(text)]
@@ -72,7 +73,11 @@ def read_toml(path: Path) -> dict[str, Any]:
     except RecursionError as error:
         raise too_deep from error
     except ValueError as error:
-        raise SnnauditError(f"{path}: not valid TOML: {error}.") from error
+        # Quoted, since a no-break space or a curly quote looks right in an editor.
+        number = re.search(r"at line (\d+)", str(error))
+        line = text.split("\n")[int(number[1]) - 1][:80] if number else None
+        quoted = f" That line is {line!r}." if line else ""
+        raise SnnauditError(f"{path}: not valid TOML: {error}.{quoted}") from error
     for _ in range(MAX_DEPTH):
         parts = (part.values() if isinstance(part, dict) else part for part in level)
         level = [item for part in parts for item in part if isinstance(item, dict | list)]

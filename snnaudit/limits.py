@@ -29,11 +29,11 @@ MAX_TAR_HEADER_BYTES = MIB
 MAX_COLUMNS = 16_384  # as wide as a spreadsheet
 MAX_TEXT_CELLS = 50_000_000
 MAX_PARQUET_BYTES = 8 * GIB
-MAX_PREDICTIONS = 100_000_000
 MAX_GROUPS = 50
+
+MAX_PREDICTIONS = 100_000_000
 MAX_SUPPLIED_CLASSES = 100
 MAX_SUPPLIED_RUNS = 1000
-
 MAX_REPORT_BYTES = 512 * MIB
 
 
@@ -47,6 +47,12 @@ def check_expansion(size: int, expanded: int) -> None:
         raise OverLimit(
             f"expands to over {in_units(FREE_EXPANSION)} and over {MAX_EXPANSION} times its size"
         )
+
+
+def check_model_expansion(size: int, expanded: int) -> None:
+    check_expansion(size, expanded)
+    if expanded > MAX_MODEL_BYTES:
+        raise OverLimit(f"expands to over {in_units(MAX_MODEL_BYTES)}")
 
 
 def in_units(size: int) -> str:

@@ -8,7 +8,7 @@ import pytest
 
 @pytest.fixture
 def bounded_memory():
-    """On Linux, allow the process one more GiB of address space than it has."""
+    """On Linux, allow 4 GiB more address space. Arrow alone reserves one at a time."""
     if sys.platform != "linux":
         yield
         return
@@ -16,6 +16,6 @@ def bounded_memory():
 
     before = resource.getrlimit(resource.RLIMIT_AS)
     used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
-    resource.setrlimit(resource.RLIMIT_AS, (used + (1 << 30), before[1]))
+    resource.setrlimit(resource.RLIMIT_AS, (used + (4 << 30), before[1]))
     yield
     resource.setrlimit(resource.RLIMIT_AS, before)

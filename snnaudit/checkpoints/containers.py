@@ -13,7 +13,7 @@ from torch import Tensor
 from snnaudit.checkpoints.inert import Budget
 from snnaudit.checkpoints.storages import folder_of, load_stream, load_zip, read_entry
 from snnaudit.errors import SnnauditError, install_command
-from snnaudit.limits import MAX_MODEL_BYTES, OverLimit, check_expansion, in_units
+from snnaudit.limits import MAX_MODEL_BYTES, OverLimit, check_model_expansion, in_units
 
 HASHES = "snnaudit-training-hashes-v1"
 """The archive entry, or the metadata key, under which `train` marks a user's model."""
@@ -119,7 +119,7 @@ def _open_archive(path: Path, size: int) -> Container:
         exported = {f"{folder}/archive_format", "serialized_exported_program.json"} & {*names}
         if not (is_plain and (exported or f"{folder}/data.pkl" in names)):
             raise SnnauditError(f"{path}: a zip archive that torch did not write. Unpack it first.")
-        check_unpacked(size, sum(entry.file_size for entry in entries))
+        check_model_expansion(size, sum(entry.file_size for entry in entries))
         if f"{folder}/constants.pkl" in names:
             return Container("TorchScript")
         if exported:
@@ -127,9 +127,3 @@ def _open_archive(path: Path, size: int) -> Container:
         mark = f"{folder}/{HASHES}"
         metadata = {HASHES: read_entry(archive, mark).decode()} if mark in names else {}
         return Container("PyTorch", *load_zip(archive, Budget(size)), metadata)
-
-
-def check_unpacked(size: int, unpacked: int) -> None:
-    check_expansion(size, unpacked)
-    if unpacked > MAX_MODEL_BYTES:
-        raise OverLimit(f"expands to over {in_units(MAX_MODEL_BYTES)}")

@@ -10,10 +10,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from snnaudit.checkpoints.containers import check_unpacked, optional_library
+from snnaudit.checkpoints import hdf5
+from snnaudit.checkpoints.containers import optional_library
 from snnaudit.checkpoints.nir_layers import NEURONS, Settings, kind, make_layer
 from snnaudit.errors import SnnauditError
-from snnaudit.limits import MAX_DEPTH, MAX_INPUT_VALUES, MAX_LAYERS, MAX_TENSORS, OverLimit
+from snnaudit.limits import MAX_INPUT_VALUES, MAX_LAYERS, OverLimit
 from snnaudit.network.neuron import NeuronCell
 
 Edge = tuple[str, str]
@@ -22,8 +23,13 @@ Edge = tuple[str, str]
 def read(path: Path) -> tuple[dict[str, Any], list[Edge]]:
     """The nodes by name and the edges, with subgraphs opened up."""
     nir = optional_library("nir", "nir", path)
-    _check_layout(path)
-    graph = nir.read(path, type_check=False)
+    hdf5.check(path)
+    try:
+        graph = nir.read(path, type_check=False)
+    except KeyError as error:
+        raise SnnauditError(
+            f"{path}: an HDF5 file, but not a NIR graph. Export it to NIR."
+        ) from error
     nodes, edges = dict(_nodes(graph, "")), list(_edges(graph, ""))
     if max(len(nodes), len(edges)) > MAX_LAYERS:
         raise OverLimit(f"has over {MAX_LAYERS:,} nodes or edges")
@@ -33,35 +39,6 @@ def read(path: Path) -> tuple[dict[str, Any], list[Edge]]:
         raise ValueError("it lists an edge twice")
     # HDF5 sorts names as text, and "10" would come before "2".
     return dict(sorted(nodes.items(), key=lambda item: item[0].zfill(4))), edges
-
-
-def _check_layout(path: Path) -> None:
-    """Follow every link that `nir.read` would, and add up what it would allocate."""
-    import h5py
-
-    size, unpacked, entries, seen = path.stat().st_size, 0, 0, set()
-    with h5py.File(path) as file:
-        if "node" not in file:
-            raise SnnauditError(f"{path}: an HDF5 file, but not a NIR graph. Export it to NIR.")
-        groups = [(file, 0)]
-        for group, depth in groups:
-            if depth > MAX_DEPTH:
-                raise OverLimit(f"nests its groups over {MAX_DEPTH} deep")
-            for name in group:
-                is_here = isinstance(group.get(name, getlink=True), h5py.HardLink)
-                item = group[name] if is_here else None
-                if isinstance(item, h5py.Group) and item not in seen:
-                    seen.add(item)
-                    groups.append((item, depth + 1))
-                elif isinstance(item, h5py.Dataset) and not (item.is_virtual or item.external):
-                    values = max(item.size or 0, math.prod(item.chunks or ()))
-                    unpacked += values * max(item.dtype.itemsize, torch.float32.itemsize)
-                    entries += values if item.dtype.hasobject else 0
-                else:
-                    raise ValueError(f"'{name}' is a link, which NIR never writes")
-                check_unpacked(size, unpacked)
-                if (entries := entries + 1) > MAX_TENSORS:
-                    raise OverLimit(f"holds over {MAX_TENSORS:,} tensors and names")
 
 
 def _nodes(graph: Any, prefix: str) -> Iterator[tuple[str, Any]]:

@@ -1,6 +1,5 @@
 """Conditions by name."""
 
-import difflib
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from snnaudit.conditions.dial import Dial, Pixels
 from snnaudit.discovery import modules_with
 from snnaudit.errors import SnnauditError
 from snnaudit.schema.measures import CLEANED, ORIGINAL
+from snnaudit.text import did_you_mean
 
 GRAYSCALE = "grayscale"
 DIALS: dict[str, Dial] = {
@@ -55,9 +55,8 @@ def parse_condition(text: str) -> Condition:
     word, colon, number = (part.strip() for part in text.replace("=", ":").partition(":"))
     kind = _SPELLINGS.get(re.sub(r"[\s_-]", "", word.casefold()))
     if kind is None:
-        close = difflib.get_close_matches(word.casefold(), KINDS, n=1)
-        hint = f"Did you mean '{close[0]}'?" if close else f"Choose from {', '.join(KINDS)}."
-        raise SnnauditError(f"Unknown condition '{text}'. {hint}")
+        hint = did_you_mean(word, KINDS) or f". Choose from {', '.join(KINDS)}"
+        raise SnnauditError(f"Unknown condition '{text}'{hint}.")
     if kind not in DIALS:
         if colon:
             raise SnnauditError(f"Condition '{text}': {kind} takes no strength.")

@@ -36,18 +36,22 @@ def read_categories(path: Path, most_rows: int) -> pa.Table:
     """The columns that hold one value in a cell, with each repeated text held once."""
     metadata = pq.read_metadata(path)
     groups = [metadata.row_group(at) for at in range(metadata.num_row_groups)]
-    if sum(abs(group.num_rows) for group in groups) > most_rows:
+    rows = sum(abs(group.num_rows) for group in groups)
+    if rows > most_rows:
         raise OverLimit(f"has over {most_rows:,} rows")
     if metadata.num_columns > MAX_COLUMNS:
         raise OverLimit(f"has over {MAX_COLUMNS:,} columns")
-    names = {field.name: None for field in metadata.schema.to_arrow_schema() if _is_plain(field)}
-    chunks = [group.column(at) for group in groups for at in range(group.num_columns)]
-    chunks = [chunk for chunk in chunks if chunk.path_in_schema in names]
-    _check_size(sum(abs(c.total_uncompressed_size) + _CELL_BYTES * c.num_values for c in chunks))
-    # Arrow cannot read these encodings into a dictionary.
-    spelled = {c.path_in_schema for c in chunks if any("DELTA" in name for name in c.encodings)}
-    with pq.ParquetFile(path, read_dictionary=[*names.keys() - spelled]) as file:
-        table = file.read([*names])
+    names = [field.name for field in metadata.schema.to_arrow_schema() if _is_plain(field)]
+    # Not by each column's own metadata, since Arrow aborts the process where that is damaged.
+    _check_size(
+        sum(abs(group.total_byte_size) for group in groups) + _CELL_BYTES * rows * len(names)
+    )
+    try:
+        table = _read(path, names, names)
+    except OSError as error:
+        if "Not yet implemented" not in str(error):
+            raise
+        table = _read(path, names, [])  # Arrow cannot read delta encodings into a dictionary.
     table.validate(full=True)
     if table.num_rows != metadata.num_rows:
         raise ValueError("it does not hold as many rows as it declares")
@@ -65,6 +69,11 @@ def to_frame(table: pa.Table) -> pd.DataFrame:
     _check_size(sum(texts) + _CELL_BYTES * table.num_rows * table.num_columns)
     frame = table.to_pandas(ignore_metadata=True, integer_object_nulls=True)
     return frame.drop(columns="__index_level_0__", errors="ignore")
+
+
+def _read(path: Path, names: list[str], categories: list[str]) -> pa.Table:
+    with pq.ParquetFile(path, read_dictionary=categories, page_checksum_verification=True) as file:
+        return file.read(names)
 
 
 def _is_plain(field: pa.Field) -> bool:

@@ -12,7 +12,10 @@ IMAGE_SUFFIXES = (
     # Not decoded, but listed so that they are counted as unreadable.
     *(".heic", ".heif", ".jxl", ".jp2", ".dng", ".cr2", ".cr3", ".nef", ".arw"),
 )
-MISSING = ("", "na", "n/a", "#n/a", "nan", "null")
+MISSING = (
+    *("", "na", "n/a", "nan", "null"),
+    *("#n/a", "#div/0!", "#name?", "#null!", "#num!", "#ref!", "#value!"),  # a formula's errors
+)
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _BAND = r"\d{1,3}-\d{1,3}"
 _MONTH = "|".join(MONTHS)

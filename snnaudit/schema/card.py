@@ -165,6 +165,12 @@ class Card(_Table):
             return [str(name) if type(name) is int else name for name in names]
         return str(names) if type(names) is int else names
 
+    @field_validator("positive")
+    @classmethod
+    def _spelt_as_its_class(cls, name: str | None, info: Any) -> str | None:
+        classes = info.data.get("classes", ())
+        return next((one for one in classes if name and one.casefold() == name.casefold()), name)
+
     @model_validator(mode="after")
     def _classes_agree(self) -> Self:
         counts = Counter(name.casefold() for name in self.classes)

@@ -27,7 +27,9 @@ CheckKind = Literal[LimitName, "fit", "on_chip"]
 def _fraction_or_off(value: Any) -> Any:
     if lowered(value) == "off" or (isinstance(value, float) and 0 < value < 1):
         return lowered(value)
-    raise ValueError('must be a fraction above 0 and below 1, such as 0.05, or "off"')
+    raise ValueError(
+        'must be a fraction above 0 and below 1, such as 0.05 without quotes, or "off"'
+    )
 
 
 def _require_check(name: Any, known: Sequence[str]) -> None:

@@ -22,6 +22,7 @@ CARD = 'target = "shape"\nclasses = ["a", "b", "c"]\n[input]\nsize = 8\nmean = 0
         ({"time_steps": 4}, "did you mean 'timesteps'"),
         ({"classes": ["a"]}, "at least 2"),
         ({"classes": ["a", " A", "b"]}, "names 'a' twice"),
+        ({"classes": [*map(str, range(10_001))]}, "at most 10000"),
         ({"positive": "d"}, "not among 'classes'"),
         ({"expected_accuracy": 81}, "less than or equal to 1"),
         ({"input": {"size": [8, 8, 3]}}, r"a side or \[height, width\]"),
@@ -38,6 +39,10 @@ CARD = 'target = "shape"\nclasses = ["a", "b", "c"]\n[input]\nsize = 8\nmean = 0
 def test_a_bad_card_is_refused_by_key(changes, cause):
     with pytest.raises(SnnauditError, match=cause):
         Answers("model.pt", card(**changes))
+
+
+def test_the_positive_class_may_be_in_another_letter_case():
+    assert Answers("model.pt", card(positive="B")).card().positive_class == "b"
 
 
 def test_spellings_that_mean_the_same():

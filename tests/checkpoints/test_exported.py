@@ -1,3 +1,4 @@
+import onnx
 import pytest
 import torch
 from torch import nn
@@ -131,3 +132,15 @@ def test_a_card_cannot_take_an_exports_batch_for_its_time(exported):
     path = exported(lively(Recurrent), repeated(images(4).flatten(1)))
     with pytest.raises(SnnauditError, match="one image changes another's scores"):
         load_model(path, card=card(timesteps=4))
+
+
+def test_the_digest_covers_weights_in_a_file_beside_the_graph(exported):
+    path, digests = exported(lively(Loop), images()), set()
+    onnx.save(
+        onnx.load(path), path, save_as_external_data=True, location="data", size_threshold=400
+    )
+    for first in (b"\0", b"\1"):
+        with path.with_name("data").open("r+b") as file:
+            file.write(first)
+        digests.add(load_model(path, card=card()).info.sha256)
+    assert len(digests) == 2

@@ -13,9 +13,10 @@ import torch
 from onnx import TensorProto, helper, numpy_helper
 from torch import nn
 
-from snnaudit.checkpoints import inert, inspect_model, load_model
+from snnaudit.checkpoints import hdf5, inert, inspect_model, load_model
 from snnaudit.checkpoints.containers import open_container
 from snnaudit.errors import SnnauditError
+from snnaudit.limits import OverLimit
 from tests.checkpoints.helpers import LOOP, card
 from tests.checkpoints.styles.snntorch_nets import Loop
 from tests.checkpoints.test_containers import Calls
@@ -146,7 +147,22 @@ def test_a_card_or_a_saved_argument_that_asks_for_too_large_an_input(net, saved)
 def test_hdf5(spoil, cause, tmp_path):
     with h5py.File(path := written(tmp_path), "r+") as file:
         spoil(file["node"])
-    with pytest.raises(SnnauditError, match=rf"graph\.nir: .*{cause}"):
+    with pytest.raises((OverLimit, ValueError), match=cause):
+        list(hdf5.datasets(path))
+
+
+@pytest.mark.slow
+def test_an_hdf5_file_that_expands_or_makes_its_library_loop(tmp_path, monkeypatch):
+    data = bytearray((path := written(tmp_path)).read_bytes())
+    with h5py.File(path, "r+") as file:
+        file["node"].create_dataset("x", (10**6, 10**6), "f4", chunks=True)
+    with pytest.raises(SnnauditError, match=r"graph\.nir: expands to over"):
+        inspect_model(path)
+    heap = data.index(b"GCOL") + 16
+    data[heap : heap + 16] = bytes(16)
+    path.write_bytes(data)
+    monkeypatch.setattr(hdf5, "PATIENCE", 0.5)
+    with pytest.raises(SnnauditError, match=r"graph\.nir: truncated or damaged"):
         inspect_model(path)
 
 

@@ -129,3 +129,16 @@ def test_a_graph_is_captured_with_its_neurons(tmp_path):
 def test_what_cannot_be_run_is_refused_by_name(nodes, settings, cause, tmp_path):
     with pytest.raises(SnnauditError, match=cause):
         load_model(written(tmp_path, **nodes), card=nir_card(**settings))
+
+
+@pytest.mark.parametrize(
+    ("edge", "cause"),
+    [(("fc", "loop"), "lists an edge twice"), (("idle", "head"), "'idle' feeds 'head', but no")],
+)
+def test_no_edge_is_doubled_or_dropped_in_silence(edge, cause, tmp_path):
+    graph = nir.read(path := written(tmp_path), type_check=False)
+    graph.nodes["idle"] = nir.Affine(np.ones((5, 5)), np.ones(5))
+    graph.edges.append(edge)
+    nir.write(path, graph)
+    with pytest.raises(SnnauditError, match=cause):
+        load_model(path, card=nir_card())

@@ -128,7 +128,7 @@ def test_names_are_canonical():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("blurr:1", "Did you mean 'blur'"),
+        ("blurr:1", "did you mean 'blur'"),
         ("", "Choose from original"),
         ("hue", "as in hue:15"),
         ("hue:nan", "from -180 to 180"),

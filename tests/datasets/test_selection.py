@@ -72,6 +72,10 @@ def test_our_own_training_leaves_its_held_out_part(utkface):
     assert [int(name.partition("_")[0]) for name in held[:6]] == [10, 13, 14, 17, 20, 23]
 
 
+def test_training_puts_the_users_attribute_first(utkface):
+    assert open_for_training(utkface, attributes=["Age"]).info.gated == ("age", "race")
+
+
 def test_training_keeps_each_person_on_one_side(rfw):
     trained = open_for_training(rfw)
     held = audited(rfw, card("race", trained.classes, ("rfw",)), trained_by_us=True)

@@ -23,6 +23,7 @@ SAVED = {
     "dates": CLEAN.replace("3-9", "9-Mar"),
     "backslashes": CLEAN.replace("a/", ".\\a\\"),
     "not available": CLEAN.replace(",,", ",N/A,"),
+    "a formula's error": CLEAN.replace(",,", ",#REF!,"),
     "two files joined": CLEAN.replace("a/2", CLEAN.splitlines()[0] + "\na/2"),
 }
 

@@ -61,6 +61,7 @@ def test_the_documented_policies_load_and_the_first_is_the_default(load):
         ("[[waivers]]\ncheck = 'fit'", "reason' is missing"),
         ("[[waivers]]\ncheck = 'fit'\nreason = ' '", "reason"),
         ("[[waivers]]\nreason = 'All of it.'", "must name a 'check', a 'group'"),
+        ("", "the file is empty"),
         ("version = 2\nnovelty = 1", "needs a newer snnaudit"),
     ],
 )
