@@ -117,7 +117,7 @@ def test_several_conditions_share_the_images(tiny):
     card, conditions = tiny().card(dataset), map(parse_condition, ["original", "grayscale"])
     pixels = decode(dataset, "training", card, list(conditions), SILENT).pixels
     assert np.mean(np.ptp(pixels, axis=3).max(axis=(1, 2)) == 0) == pytest.approx(0.5, abs=0.1)
-    cleaned = decode(dataset, card, [parse_condition("cleaned")], SILENT).pixels
+    cleaned = decode(dataset, "training", card, [parse_condition("cleaned")], SILENT).pixels
     assert 180 < len(cleaned) < 200
     assert np.ptp(cleaned, axis=3).max(axis=(1, 2)).all()
 
