@@ -61,9 +61,9 @@ def _of_the_model(result: Result) -> Iterator[tuple[str, str]]:
             f"The file records an accuracy of {model.stored_accuracy:.1%}; here the model scores "
             f"{listed(ours)}. On the same images, a difference would mean a wrong card.",
         )
-    notes = [f"{model.name}: {note}" for note in model.notes]
-    notes += [note for info in result.datasets for note in info.notes]
-    yield from (("note", note) for note in dict.fromkeys(notes))
+    of_the_data = [note for info in result.datasets for note in info.notes]
+    notes = [f"{model.name}: {note}" for note in model.notes if note not in of_the_data]
+    yield from (("note", note) for note in dict.fromkeys(notes + of_the_data))
     if result.provenance.supplied:
         yield (
             "supplied",

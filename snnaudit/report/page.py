@@ -36,9 +36,9 @@ def macro(name: str) -> Callable[..., Markup]:
 
 
 def _prose(sentence: str) -> Markup:
-    """Set a sentence's command-line options as code, so that none breaks at its hyphens."""
-    escaped = html.escape(sentence)
-    return Markup(re.sub(r"(?<![\w-])--[a-z][a-z-]*", r"<kbd>\g<0></kbd>", escaped))
+    """Set a sentence's commands and options as code. No option may break at its hyphens."""
+    text = re.sub(r"`(snnaudit [^`]*)`", r"<code>\1</code>", html.escape(sentence))
+    return Markup(re.sub(r"(?<![\w-])--[a-z][a-z-]*", r"<kbd>\g<0></kbd>", text))
 
 
 @cache

@@ -14,6 +14,7 @@ from tests.fairness.synthetic import (
     dataset_info,
     deployment,
     judged,
+    model_info,
     predict,
     result,
     runs,
@@ -306,6 +307,13 @@ def test_warnings():
     assert found.keys() == {"swapped_classes", "ties", "synthetic", "note"}
     assert "40 images (5.0%)" in found["ties"]
     assert any("assume independent images" in text for text in result("pass").findings.limits)
+
+
+def test_a_note_of_both_the_model_and_the_data_is_given_once():
+    table = predict(samples(50))
+    model, data = model_info(notes=["Planted."]), dataset_info(table, notes=["Planted."])
+    found = judged(table, model=model, datasets=[data]).findings.warnings
+    assert [notice.text for notice in found if notice.kind == "note"] == ["Planted."]
 
 
 def test_ties_under_a_condition_are_set_beside_the_models_own():

@@ -30,7 +30,8 @@ def test_the_verdict_its_reason_and_the_next_steps_come_before_the_contents(name
     findings = result.findings
     assert opening.split()[1] == result.verdict.upper()
     assert findings.reasons[0].text in opening
-    assert all(step in opening for step in findings.next_steps)
+    assert all(step.replace("`", "") in opening for step in findings.next_steps)
+    assert "`snnaudit" not in opening
     assert all(warning.text in opening for warning in findings.warnings)
 
 
