@@ -4,6 +4,7 @@ import io
 import re
 import shutil
 import tempfile
+from contextlib import chdir
 from pathlib import Path
 
 from PIL import Image
@@ -16,7 +17,8 @@ from snnaudit.report.terminal import WIDTH, render_terminal
 from snnaudit.schema.result import Result
 
 HERE = Path(__file__).parent
-MODEL = HERE.parents[1] / "sample_checkpoints" / "sketch-biased.pt"
+# Relative to the repository, since the report repeats the path.
+MODEL = Path("sample_checkpoints/sketch-biased.pt")
 THEME = TerminalTheme(
     background=(23, 33, 43),
     foreground=(226, 232, 238),
@@ -46,6 +48,6 @@ def draw_page(report: Path) -> None:
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as out:
+    with tempfile.TemporaryDirectory() as out, chdir(HERE.parents[1]):
         draw_terminal(snnaudit.audit(MODEL, hardware=["spinnaker"], out=out))
         draw_page(Path(out) / "report.html")
