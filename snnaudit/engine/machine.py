@@ -61,12 +61,16 @@ class Machine:
         seeds = list(range(len(images)) if seeds is None else seeds)
         with torch.no_grad():
             parts = [
-                self._batch(images[rows].to(self.device), [seeds[n] for n in rows], measure)
+                self._batch(images, seeds, rows, measure)
                 for rows in filled_batches(len(images), self.batch_size)
             ]
         return {n: torch.cat([part[n] for part in parts])[: len(images)].cpu() for n in parts[0]}
 
-    def _batch(self, images: Tensor, seeds: list[int], measure: bool) -> dict[str, Tensor]:
+    def _batch(
+        self, images: Tensor, seeds: list[int], rows: list[int], measure: bool
+    ) -> dict[str, Tensor]:
+        images = images.index_select(0, torch.tensor(rows)).to(self.device)
+        seeds = [seeds[row] for row in rows]
         if not measure:
             return self._plain(images, seeds)
         reading = self.meter.start()

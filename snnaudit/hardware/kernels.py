@@ -18,10 +18,9 @@ Registers = tuple[ndarray, ndarray, ndarray, ndarray]
 
 @compiled_in_place
 def replay_whole(
-    is_loihi2: bool,
-    scale: float,
-    grain: int,
-    top: int,
+    loihi2_scale: float | None,
+    spinnaker_scale: float | None,
+    register: tuple[int, int] | None,
     room: ndarray,
     x: ndarray,
     offset: ndarray,
@@ -29,19 +28,18 @@ def replay_whole(
     first_v: ndarray,
     first_i: ndarray,
     spikes: ndarray,
-    states: ndarray,
     counts: ndarray,
+    states: ndarray | None,
 ) -> None:
-    """Loihi 2 or SpiNNaker: fill the last three arrays, a block of neurons at a time.
+    """Fill the last three arrays, a block of neurons at a time, as the chip that has a scale does.
 
     An input's axis of length 1 stands for all steps, or for all images, and a last axis of one
-    block for every block. `room` is [3, block].
+    block for every block. `room` is [3, block]. Whatever is None is compiled away.
     """
-    steps, images, neurons = spikes.shape
-    block = room.shape[1]
+    (steps, images, neurons), block = spikes.shape, room.shape[1]
     # With no current, or with R = 1, a step in which nothing can overflow takes a shorter way.
-    plain = _all_are(registers[0], 4095) if is_loihi2 else _all_are(registers[1], 2**15)
-    clipped, loaded = 0, (-1, -1, -1, -1)
+    no_current, unit_resistance = _all_are(registers[0], 4095), _all_are(registers[1], 2**15)
+    clipped, loaded, events = 0, (-1, -1, -1, -1), (0, 0, 0)
     for start in range(0, neurons, block):
         size = min(block, neurons - start)
         bias, v, i = room[0, :size], room[1, :size], room[2, :size]
@@ -50,30 +48,25 @@ def replay_whole(
             _copy(_part(first_v[image % len(first_v)], start, size), v)
             _copy(_part(first_i[image % len(first_i)], start, size), i)
             for step in range(steps):
-                wanted = (
-                    step % len(offset),
-                    image % offset.shape[1],
-                    start % offset.shape[2],
-                    size,
-                )
-                if wanted != loaded:
-                    given, loaded = _part(offset[wanted[0], wanted[1]], start, size), wanted
-                    if is_loihi2:
-                        clipped = _load_loihi2(given, scale, bias)
-                    else:
-                        clipped = _load_spinnaker(given, scale, bias)
-                counts[0, image] += clipped * (step < len(offset))
+                row, column = step % len(offset), image % offset.shape[1]
+                given = _part(offset[row, column], start, size)
+                before, loaded = loaded, (row, column, start % offset.shape[2], size)
                 sums = _part(x[step % len(x), image % x.shape[1]], start, size)
                 fired = _part(spikes[step, image], start, size)
-                if is_loihi2:
-                    events = _step_loihi2(sums, bias, own, v, i, fired, plain)
-                else:
-                    events = _step_spinnaker(sums, bias, own, v, fired, plain)
-                for kind in range(3):
-                    counts[kind, image] += events[kind]
-                if grain:
-                    counts[0, image] += _store(v, grain, top)
-                if len(states):
+                if loihi2_scale is not None:
+                    if loaded != before:
+                        clipped = _load_loihi2(given, loihi2_scale, bias)
+                    events = _step_loihi2(sums, bias, own, v, i, fired, no_current)
+                if spinnaker_scale is not None:
+                    if loaded != before:
+                        clipped = _load_spinnaker(given, spinnaker_scale, bias)
+                    events = _step_spinnaker(sums, bias, own, v, fired, unit_resistance)
+                counts[0, image] += events[0] + clipped * (step < len(offset))
+                counts[1, image] += events[1]
+                counts[2, image] += events[2]
+                if register is not None:
+                    counts[0, image] += _store(v, *register)
+                if states is not None:
                     _copy(v, _part(states[0, step, image], start, size))
                     _copy(i, _part(states[1, step, image], start, size))
 

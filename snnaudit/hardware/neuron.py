@@ -123,16 +123,16 @@ class ChipNeuron(Neuron):
         states = torch.empty(2 if self.keeps_state else 0, *spikes.shape, dtype=torch.float64)
         fresh = np.zeros_like(room[:1])
         firsts = (fresh if state is None else state[0].int().numpy() for state in (v, i))
-        grain, top = (self.register.grain, self.register.top) if self.register else (0, 0)
+        scale, register = self.cell.offset_scale, self.register
         kernels.replay_whole(
-            isinstance(self.cell, Loihi2Cell),
-            self.cell.offset_scale,
-            int(grain),
-            int(min(top, 2**31)),
+            *((scale, None) if isinstance(self.cell, Loihi2Cell) else (None, scale)),
+            register and (int(register.grain), int(min(register.top, 2**31))),
             room,
             *inputs,
             *firsts,
-            *(result.numpy() for result in (spikes, states, counts)),
+            spikes.numpy(),
+            counts.numpy(),
+            states.numpy() if self.keeps_state else None,
         )
         v, i = states if self.keeps_state else (None, None)
         return Replay(spikes, v, i, counts)

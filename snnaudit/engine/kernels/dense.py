@@ -7,7 +7,7 @@ from numba import types
 from numba.core import cgutils
 from numpy import ndarray
 
-from snnaudit.compiling import compiled_in_place
+from snnaudit.compiling import compiled_in_place, unsigned
 from snnaudit.engine.kernels.vectors import intrinsic, load, load_at, multiply_add, store_at
 
 
@@ -19,14 +19,13 @@ def pad(x: ndarray, unit: float, out: ndarray) -> None:
     rows, lines = x.reshape(images, height, -1), out.reshape(images, out.shape[1], -1)
     for image in range(images):
         for y in range(out.shape[1]):
-            line = lines[image, y]
-            if top <= y < top + height:
-                row, inside = rows[image, y - top], line[left:]
-                for n in range(len(row)):
-                    inside[n] = np.float32(row[n]) * unit
-                line[:left] = line[len(line) - left :] = 0
-            else:
-                line[:] = 0
+            line, inside = lines[image, y], top <= y < top + height
+            for n in range(unsigned(left if inside else len(line))):
+                line[n] = line[unsigned(len(line) - 1) - n] = 0
+            if inside:
+                row = rows[image, y - top]
+                for n in range(unsigned(len(row))):
+                    line[unsigned(left) + n] = np.float32(row[n]) * unit
 
 
 @compiled_in_place

@@ -52,7 +52,7 @@ class DenseSynapse:
 
     def __call__(self, x: Tensor) -> Tensor:
         result, out = self._geometry.output()
-        pixels = np.ascontiguousarray(self._geometry.pixels(x))
+        pixels = self._geometry.pixels(x)
         in_bytes = pixels.dtype == np.uint8
         if in_bytes or pixels.shape != self._padded:
             padded = scratch("padded", prod(self._padded), np.float32).reshape(self._padded)

@@ -56,7 +56,7 @@ class EventSynapse:
         geometry, steps, cells = self._cut.geometry, self._cut.steps, len(self._words[0])
         x, size = geometry.pixels(counts), prod(self._planes)
         spare = self._planes[-2] * self._planes[-1] - geometry.channels
-        x = np.pad(x, [(0, 0)] * 3 + [(0, spare)]) if spare else np.ascontiguousarray(x)
+        x = np.pad(x, [(0, 0)] * 3 + [(0, spare)]) if spare else x
         planes = scratch("planes", size + events.WORD + 1, np.uint8)
         planes[size:] = 0
         events.split_lasting(x.reshape(steps, -1), planes[:size].reshape(self._planes[0], -1))

@@ -51,10 +51,17 @@ class Geometry:
         return grid[:, ::down, ::along][:, :rows, :columns].flatten()
 
     def pixels(self, x: Tensor) -> ndarray:
-        """As [images, rows, columns, channels], without a copy where memory allows."""
+        """As [images, rows, columns, channels], in that order in memory."""
         if x.shape != self._shape:  # The kernels do not check their offsets.
             raise ValueError(f"the synapse takes {self._shape}, not {tuple(x.shape)}")
-        return x.numpy()[self._used].transpose(self._channels_last).reshape(self._as_images)
+        values = x.numpy()[self._used].transpose(self._channels_last)
+        if not values.flags.c_contiguous:
+            room = np.empty(values.shape, values.dtype)
+            # A copy is slow if its innermost loop is over a picture's three colours.
+            for part in range(self.channels) if self.channels < NARROWEST else [slice(None)]:
+                room[..., part] = values[..., part]
+            values = room
+        return values.reshape(self._as_images)
 
     def output(self) -> tuple[Tensor, ndarray]:
         """Room for the result: as the synapse gives it, and as [pixels, channels]."""
