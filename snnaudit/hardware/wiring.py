@@ -13,7 +13,7 @@ from torch import Tensor
 from snnaudit.hardware.chips.chip import Mapped, Projection
 from snnaudit.hardware.placement import Sources, Term
 from snnaudit.hardware.rounding import floor, rint
-from snnaudit.network import Axis, Node, Synapse, ops, sum_by_image
+from snnaudit.network import Axis, Node, Spikes, Synapse, ops, sum_by_image
 
 EXACT_IN_FLOAT32 = 2**24
 INHIBITORY = " (inhibitory)"
@@ -24,11 +24,11 @@ INHIBITORY = " (inhibitory)"
 class SpikeCount:
     """Pooled or scaled spikes as the whole numbers that they stand for."""
 
-    unit: float
+    spikes: Spikes
 
     def __call__(self, x: Tensor) -> Tensor:
-        counts = x * (1 / self.unit)
-        return counts if math.frexp(self.unit)[0] == 0.5 else rint(counts)
+        counts = x * (1 / self.spikes.unit)
+        return counts if self.spikes.exact else rint(counts)
 
 
 @dataclass(frozen=True)
@@ -157,9 +157,10 @@ def _counts(source: Node, narrow: bool) -> Node:
     spikes = source.spikes
     assert spikes is not None
     source = source if narrow else cast(source, torch.float64)
-    if spikes.unit == 1:
+    if spikes.unit == 1 and spikes.exact:
         return source
-    return replace(like(source, SpikeCount(spikes.unit), source), spikes=replace(spikes, unit=1.0))
+    whole = replace(spikes, unit=1.0, exact=True)
+    return replace(like(source, SpikeCount(spikes), source), spikes=whole)
 
 
 def like(model: Node, op: Callable[..., Any], *args: object, **kwargs: object) -> Node:

@@ -79,6 +79,11 @@ class Canon:
     def _synapse(self, input: Any, weight: Any, bias: Any = None, **geometry: Any) -> Call | None:
         if isinstance(weight, Node) or isinstance(bias, Node) or weight.ndim < 2:
             return None
+        if bias is not None and bias.shape != weight.shape[:1]:
+            # `linear` takes any bias that broadcasts; a Synapse has one for each output.
+            if any(size != 1 for size in bias.shape[:-1]):
+                return None
+            bias = self.constant(bias.flatten().expand(len(weight)))
         kernel = weight.shape[2:]
         if geometry.get("padding") == "valid":
             geometry["padding"] = 0

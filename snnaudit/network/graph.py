@@ -28,6 +28,8 @@ class Spikes:
     unit: float = 1.0
     peak: int | None = 1
     lines: int = 1
+    exact: bool = field(default=True, compare=False)
+    """Whether floats hold n·unit with no rounding, which (n / 9) · 9 need not."""
 
 
 @dataclass(eq=False)

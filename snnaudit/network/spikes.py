@@ -1,7 +1,7 @@
 """Infer which tensors hold whole numbers of spikes."""
 
 from dataclasses import replace
-from math import prod
+from math import frexp, prod
 
 import torch
 from torch import Tensor
@@ -14,7 +14,10 @@ from snnaudit.network.synapse import BlackBox, Synapse
 
 def find_spikes(graph: Graph) -> None:
     for node in graph.nodes:
-        node.spikes = _spikes(node)
+        node.spikes = spikes = _spikes(node)
+        if spikes:
+            rounded = any(source.spikes and not source.spikes.exact for source in node.inputs)
+            node.spikes = replace(spikes, exact=frexp(spikes.unit)[0] == 0.5 and not rounded)
 
 
 def find_unreached(graph: Graph) -> tuple[str, ...]:

@@ -8,6 +8,7 @@ from torch.nn import functional
 from snnaudit.engine import Machine
 from snnaudit.engine.activity import OPERATIONS
 from snnaudit.engine.kernels import choose_kernels
+from snnaudit.hardware import load_profile, lower
 from snnaudit.network import Dynamics, NeuronLayer, OperationCounter, Synapse, capture, run
 
 STEPS, WIDTH = 3, 40
@@ -62,6 +63,7 @@ WAYS = {
     "largest": lambda a, b: functional.max_pool2d(a + b, 3, 2, 1),
     "mean": lambda a, b: functional.avg_pool2d(a + b, 2),
     "mean of nine": lambda a, b: functional.avg_pool2d(a, 3, 1, 1),
+    "scaled there and back": lambda a, b: functional.pad(a / 41, (1, 0)) * 41,
     "attention": attend,
 }
 NEURONS = {
@@ -92,3 +94,15 @@ def test_spikes_reach_a_wide_synapse_without_becoming_floats():
     choose_kernels(graph)
     names = [node.name for node in graph.nodes]
     assert "EventSynapse" in names and not {"FromBytes", "ToBytes"} & set(names)
+
+
+@pytest.mark.parametrize("profile", ["loihi2", "spinnaker"])
+def test_a_chip_counts_whole_spikes_where_float32_falls_short_of_them(profile):
+    assert torch.tensor(1.0) / 41 * 41 < 1
+    x = torch.randint(-8, 9, (2, 3, 6, 6)) / 8
+    plain, rounded = (
+        lower(capture(Net(between), x), load_profile(profile)).graph
+        for between in (lambda a, b: functional.pad(a, (1, 0)), WAYS["scaled there and back"])
+    )
+    assert torch.equal(run(rounded, x)["scores"], run(plain, x)["scores"])
+    assert torch.equal(Machine(rounded)(x)["scores"], Machine(plain)(x)["scores"])

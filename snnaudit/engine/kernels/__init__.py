@@ -27,9 +27,11 @@ def choose_kernels(graph: Graph) -> None:
         if node.dtype != torch.float32 or not node.inputs or node in counts:
             continue
         source = node.inputs[0]
+        if 0 in source.shape + node.shape:
+            continue
         if type(op) is Synapse and DenseSynapse.takes(op):
             spikes = source.spikes if fit_in_bytes(source.spikes) else None
-            fast = weighing(op, source.shape, spikes, _steps(source))
+            fast = weighing(op, source.shape, spikes, _steps(node))
             in_bytes = isinstance(fast, EventSynapse) or source in counts
             node.become(fast, counts[source] if in_bytes else source)
         elif type(op) is Synapse:
@@ -55,7 +57,10 @@ def _weighing(
 
 
 def _steps(node: Node) -> int:
-    """How many the node holds, if time is the slowest part of its first axis."""
+    """How many a synapse takes at once, if time is the slowest part of its first axis.
+
+    A synapse that sums over time has no such axis, though its input does.
+    """
     time = node.time
     return time.size if time and (time.dim, time.size * time.inner) == (0, node.shape[0]) else 1
 
@@ -65,7 +70,7 @@ def _fire_fast(node: Node, neuron: Neuron, picks: list[Node], counts: Counts) ->
     drive, *state = node.args
     if isinstance(neuron, ChipNeuron):
         node.op = replace(neuron, in_bytes=in_bytes)
-    elif FastNeuron.takes(neuron) and not any(state):
+    elif FastNeuron.takes(neuron) and all(before is None for before in state):
         constant = drive.op == ops.Repeat(neuron.steps)
         fast = FastNeuron(neuron, constant_input=constant, in_bytes=in_bytes)
         node.become(fast, drive.args[0] if constant else drive)

@@ -1,7 +1,6 @@
 """Spikes as bytes that count them, which are a quarter of the memory to move."""
 
 from dataclasses import dataclass, replace
-from math import frexp
 from typing import Any
 
 import torch
@@ -21,10 +20,11 @@ def fit_in_bytes(spikes: Spikes | None) -> bool:
 
 @dataclass(frozen=True)
 class ToBytes:
-    unit: float
+    spikes: Spikes
 
     def __call__(self, x: Tensor) -> Tensor:
-        return (x if self.unit == 1 else (x / self.unit).round_()).to(torch.uint8)
+        is_whole = self.spikes.unit == 1 and self.spikes.exact
+        return (x if is_whole else (x / self.spikes.unit).round_()).to(torch.uint8)
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Counts(dict[Node, Node]):
 
     def __missing__(self, node: Node) -> Node:
         assert node.spikes is not None
-        return _in_bytes(node, ToBytes(node.spikes.unit), node)
+        return _in_bytes(node, ToBytes(node.spikes), node)
 
     def fired(self, pick: Node) -> None:
         """`pick` takes the spikes of a neuron that now gives bytes."""
@@ -62,8 +62,8 @@ class Counts(dict[Node, Node]):
             self[node] = _in_bytes(node, node.op, *args, **kwargs)
         elif pool := FastPool.of(node):
             self[node] = _in_bytes(node, pool, self[sources[0]])
-        # With any other unit, the float operation may round in its own way.
-        if node in self and frexp(node.spikes.unit)[0] == 0.5:
+        # A float operation that rounds does so in its own way, and stays.
+        if node in self and node.spikes.exact:
             node.become(FromBytes(node.spikes.unit), self[node])
 
 

@@ -42,7 +42,7 @@ class Geometry:
         if spare:
             self.weight = np.pad(self.weight, [(0, spare), (0, 0), (0, 0), (0, 0)])
         bias = torch.zeros(self._outputs) if synapse.bias is None else synapse.bias.detach()
-        self.bias = np.pad(bias.float().numpy(), (0, spare))
+        self.bias = np.pad(bias.float().expand(self._outputs).numpy(), (0, spare))
         self._room = (*shape[: -1 - rank], *self.out_sides[2 - rank :].tolist(), len(self.bias))
 
     def windows(self, grid: ndarray) -> ndarray:

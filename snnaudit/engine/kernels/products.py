@@ -1,7 +1,6 @@
 """A matrix product whose first factor is spikes, as in attention."""
 
 from dataclasses import dataclass
-from math import frexp
 
 import numpy as np
 import torch
@@ -31,9 +30,7 @@ class SpikeProduct:
             return False
         first, second = node.args
         alike = len(first.shape) > 1 and first.shape[:-2] == second.shape[:-2] == node.shape[:-2]
-        exact = (node.spikes.peak or np.inf) < EXACT_IN_FLOAT32 and all(
-            frexp(source.spikes.unit)[0] == 0.5 for source in node.args
-        )
+        exact = node.spikes.exact and (node.spikes.peak or np.inf) < EXACT_IN_FLOAT32
         return alike and exact and len(second.shape) > 1 and node.shape[-1] >= NARROWEST
 
     def __call__(self, counts: Tensor, other: Tensor) -> Tensor:
