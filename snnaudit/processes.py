@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from snnaudit.errors import SnnauditError
@@ -19,6 +20,7 @@ Value = TypeVar("Value")
 
 PATIENCE = timedelta(minutes=30)
 """For a machine that falls silent. A process that dies is missed at once."""
+_RUN = "TORCHELASTIC_RUN_ID"
 
 
 @dataclass(frozen=True)
@@ -37,13 +39,8 @@ class Processes:
 
     @classmethod
     def of_torchrun(cls) -> "Processes":
-        """This process's place, if torchrun itself started it.
-
-        What a worker starts inherits its variables. But torchrun gives each worker a session, so
-        a training script that runs `snnaudit check` on one rank does not wait for the others.
-        """
-        leads_session = hasattr(os, "getsid") and os.getsid(0) == os.getpid()
-        if "TORCHELASTIC_RUN_ID" not in os.environ or not leads_session:
+        """This process's place, if torchrun itself started it."""
+        if not _is_worker():
             return ALONE
         rank, count, local = (int(os.environ[key]) for key in ("RANK", "WORLD_SIZE", "LOCAL_RANK"))
         return cls(rank, count, local)
@@ -150,3 +147,19 @@ class Processes:
 
 
 ALONE = Processes()
+
+
+def _is_worker() -> bool:
+    """What a worker starts inherits its variables, but must not wait for the other ranks.
+
+    torchrun gives each worker a session. So may a worker its child, but on Linux the parent's own
+    variables give that away.
+    """
+    run = os.environ.get(_RUN)
+    if run is None or not hasattr(os, "getsid") or os.getsid(0) != os.getpid():
+        return False
+    try:
+        inherited = Path(f"/proc/{os.getppid()}/environ").read_bytes().split(b"\0")
+    except OSError:
+        return True
+    return os.fsencode(f"{_RUN}={run}") not in inherited

@@ -1,6 +1,7 @@
 """Kills, full disks, bad caches and two runs at once."""
 
 import os
+import pickle
 import random
 import resource
 import shutil
@@ -60,6 +61,12 @@ def test_a_models_own_exit_is_no_pass(cli, monkeypatch, tmp_path):
     monkeypatch.setattr("snnaudit.auditor.plan.load_model", lambda *_, **__: sys.exit(0))
     outcome = cli(*CHECK, "--out", tmp_path)
     assert (outcome.code, "called exit(0)" in outcome.err) == (2, True)
+
+
+def test_a_file_that_ends_early_is_no_fail(cli, monkeypatch, tmp_path):
+    monkeypatch.setattr("snnaudit.auditor.plan.load_model", lambda *_, **__: pickle.loads(b""))
+    outcome = cli(*CHECK, "--out", tmp_path)
+    assert (outcome.code, "EOFError" in outcome.err) == (2, True)
 
 
 @slow
@@ -171,8 +178,9 @@ def test_a_stopped_benchmark_goes_on_to_the_same_tables_and_notices_new_labels(t
         assert files_in(out) == files_in(expected)
 
     before = load_audit(cell := expected / "utkface" / "vggsnn-seed0")
-    with next(faces.rglob(Path(before.predictions["image"][0]).name)).open("ab") as image:
-        image.write(b"!")
+    image = next(faces.rglob(Path(before.predictions["image"][0]).name))
+    age, gender, rest = image.name.split("_", 2)
+    image.rename(image.with_name(f"{age}_{1 - int(gender)}_{rest}"))
     assert run(*grid, "--out", expected).code == 0
     assert load_audit(cell).result.datasets[0].sha256 != before.result.datasets[0].sha256
 

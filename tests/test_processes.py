@@ -60,6 +60,14 @@ def test_a_workers_own_subprocess_runs_alone(started_by_torchrun, count):
     assert int(subprocess.check_output([sys.executable, "-c", script], **options)) == count
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+def test_a_workers_subprocess_runs_alone_even_in_a_session_of_its_own():
+    script = "from snnaudit.processes import Processes; print(Processes.of_torchrun().count)"
+    worker = "import subprocess, sys; subprocess.run(sys.argv[1:], start_new_session=True)"
+    command = [sys.executable, "-c", worker, sys.executable, "-c", script]
+    assert int(subprocess.check_output(command, env=os.environ | job_environment(1, 2, 0))) == 1
+
+
 @pytest.fixture(scope="module")
 def alone(tmp_path_factory):
     out = tmp_path_factory.mktemp("alone")
@@ -193,9 +201,32 @@ def gradients(processes):
     return [parameter.grad for parameter in model.parameters()]
 
 
+class Branching(nn.Module):
+    """An image's first value picks its layer. A layer that no image picks is not run."""
+
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.ModuleList(nn.Linear(6, 2) for _ in range(4))
+
+    def forward(self, images):
+        return torch.stack([self.layers[int(image[0])](image) for image in images])
+
+
+def gradients_of_branches(processes):
+    """Each of three processes reaches one layer, and none reaches the last."""
+    torch.manual_seed(0)
+    model, images = Branching(), torch.randn(6, 6)
+    images[:, 0] = torch.arange(6) // 2
+    loss = FairLoss([], {}, tet=False, groups=2, classes=2, positive=1)
+    loop = Loop(model, loss, FINE_TUNING, 0, torch.device("cpu"), processes=processes)
+    loop.step(images[processes.share(6)], *torch.randint(2, (2, 6)))
+    return [parameter.grad for parameter in model.parameters()]
+
+
 def compare_gradients():
     processes = Processes.of_torchrun()
-    torch.testing.assert_close(gradients(processes), gradients(ALONE), rtol=1e-5, atol=1e-7)
+    for found in (gradients, gradients_of_branches):
+        torch.testing.assert_close(found(processes), found(ALONE), rtol=1e-5, atol=1e-7)
     sys.exit(max(processes.finish(0, None)))
 
 
@@ -236,7 +267,7 @@ def test_two_processes_fine_tune_through_a_chip(tmp_path):
 def test_processes_that_would_train_differently_are_refused(tmp_path):
     command = (*TRAIN, "--limit", 100, "--out", tmp_path / "net.pt")
     first, _ = together(command, (*command, "--learning-rate", 0.5))
-    assert (first.code, "differ in their options or images" in first.err) == (2, True)
+    assert (first.code, "differ in their options, code or images" in first.err) == (2, True)
     first, *_ = together(*[(*command, "--batch-size", 4)] * 3)
     assert (first.code, "Raise --batch-size" in first.err) == (2, True)
     assert names_in(tmp_path) == []

@@ -44,6 +44,8 @@ def _no_early_exit() -> Iterator[None]:
     """A model's own code may call exit(0), which must not read as a pass."""
     try:
         yield
+    except EOFError as error:  # typer would exit with 1, which means that the model failed.
+        raise SnnauditError(_crash(error)) from error
     except SystemExit as ending:
         raise SnnauditError(
             f"Something called exit({ending.code!r}) before the work was done. "

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import compress
 from statistics import fmean
 from typing import Any
 
@@ -110,9 +111,20 @@ class Loop:
         self.optimiser.zero_grad()
         loss = self.objective(self._whole_batch(self.forward(images), len(labels)), labels, groups)
         loss.backward()
-        self.processes.add_up([p.grad for p in self.model.parameters() if p.grad is not None])
+        self._add_up_gradients()
         self.optimiser.step()
         return loss.detach()
+
+    def _add_up_gradients(self) -> None:
+        """A model that skips layers by chance reaches other parameters in each process."""
+        parameters = list(self.model.parameters())
+        reached = np.any(self.processes.gather([p.grad is not None for p in parameters]), axis=0)
+        gradients = []
+        for parameter in compress(parameters, reached):
+            if parameter.grad is None:
+                parameter.grad = torch.zeros_like(parameter)
+            gradients.append(parameter.grad)
+        self.processes.add_up(gradients)
 
     def _whole_batch(self, scores: Tensor, size: int) -> Tensor:
         """Add the other processes' scores as constants: a gap between groups is no sum over

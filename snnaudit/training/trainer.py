@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 
-from snnaudit.auditor.fingerprint import digest, software
+from snnaudit.auditor.fingerprint import software
 from snnaudit.auditor.plan import chip_profiles, source_sha256
 from snnaudit.checkpoints import native
 from snnaudit.conditions import parse_condition
@@ -94,12 +94,11 @@ def _trained(
     for note in notes:
         progress.say(note)
 
-    lineage = parent and parent.loaded.info.sha256
+    lineage = parent and (parent.loaded.info.sha256, source_sha256(recipe.source))
     options = (recipe.plan, card, recipe.seed, recipe.baseline, notes, lineage, profile)
     run = _fingerprint(repr((options, recipe.mitigations, recipe.tolerances)), learning, validation)
     if processes.count > 1:
-        sameness = {"options or images": run, "source": digest(source_sha256(recipe.source))}
-        processes.require_same(sameness | {"software": software()})
+        processes.require_same({"options, code or images": run, "software": software()})
     if saved and saved.exists() and (state := _read_progress(saved, run)):
         loop.load_state_dict(state)
         progress.say(f"Resuming after epoch {len(loop.history)}.")
@@ -190,7 +189,9 @@ def _read_progress(path: Path, run: str) -> dict | None:
             return saved["loop"]
     except (OSError, RuntimeError, EOFError, LookupError, TypeError, pickle.PickleError) as error:
         raise SnnauditError(f"{path}: cannot resume from it. {advice}") from error
-    raise SnnauditError(f"{path}: holds an unfinished run with other options or images. {advice}")
+    raise SnnauditError(
+        f"{path}: holds an unfinished run with other options, code or images. {advice}"
+    )
 
 
 def _describe(epoch: Epoch) -> str:

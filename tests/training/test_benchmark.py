@@ -1,6 +1,9 @@
 import pandas as pd
 import pytest
+import torch
 
+from snnaudit.checkpoints import load_model
+from snnaudit.datasets.batches import content_hash
 from snnaudit.fairness import load_audit
 from snnaudit.report.plots import Point
 from snnaudit.schema.measures import Estimate
@@ -86,3 +89,51 @@ def test_a_mitigation_is_a_row_beside_its_baseline_in_float_and_on_each_chip(cli
     assert results["paper"].notna().tolist() == [True, False, False, False]
     model = load_audit(tmp_path / "out" / "utkface" / f"{names[1]}-seed0").result.model
     assert "Trained with --mitigate reweight+colour." in model.notes
+
+
+@pytest.mark.slow
+def test_another_attribute_is_tabulated_without_the_papers_gaps_between_races(cli, tmp_path):
+    utkface = trees.write(tmp_path / "UTKFace", trees.utkface_images(80))
+    grid = ("--data", utkface, "--attribute", "Age", "--mitigate", "reweight")
+    assert cli("benchmark", *QUICK, *grid, "--out", tmp_path / "out").code == 0
+    result = load_audit(tmp_path / "out" / "utkface" / "vggsnn-tet+reweight-seed0").result
+    ages = set(result.datasets[0].groups["age"])
+    for name in ("by-group.csv", "by-epoch.csv"):
+        assert set(pd.read_csv(tmp_path / "out" / name)["group"]) == ages
+    assert pd.read_csv(tmp_path / "out" / "results.csv")["paper"].isna().all()
+
+    path = tmp_path / "out" / "utkface" / "vggsnn-tet+reweight-seed0" / "model.pt"
+    contents = torch.load(path)
+    for epoch in contents["training"]["history"]:
+        epoch["by_group"] = dict.fromkeys(result.datasets[0].groups["race"], 0.5)
+    torch.save(contents, path)
+    assert "other options" in cli("benchmark", *QUICK, *grid, "--out", tmp_path / "out").err
+
+
+@pytest.mark.slow
+def test_a_model_is_kept_only_while_its_training_images_are_unchanged(cli, tmp_path):
+    utkface = trees.write(tmp_path / "UTKFace", trees.utkface_images(80))
+    whole = ("benchmark", *QUICK, "--data", utkface, "--out", tmp_path / "whole")
+    grid = ("benchmark", *QUICK, "--data", utkface, "--limit", 50, "--out", tmp_path / "out")
+    assert cli(*grid, "--seed", 0, "--seed", 1).code == 0
+    assert cli(*grid, "--seed", 1).code == 0
+    cell = tmp_path / "out" / "utkface" / "vggsnn-tet-seed0"
+    assert cli(*whole).code == 0
+
+    def refused(command):
+        outcome = cli(*command)
+        return outcome.code == 2 and "their labels have changed" in outcome.err
+
+    seen = load_model(cell / "model.pt").training_hashes
+    image = next(path for path in utkface.rglob("*.jpg") if content_hash(path.read_bytes()) in seen)
+    age, gender, rest = image.name.split("_", 2)
+    relabelled = image.rename(image.with_name(f"{age}_{1 - int(gender)}_{rest}"))
+    assert refused(whole)
+    relabelled.rename(image)
+
+    (cell / ".trained-on").unlink()
+    assert cli(*grid).code == 0
+    image.unlink()
+    assert refused(grid)
+    assert (cell / "model.pt").exists()
+    assert (tmp_path / "out" / "benchmark.html").exists()

@@ -56,6 +56,15 @@ def test_progress_from_another_parent_is_not_used(tiny, tmp_path):
         train(recipe, tmp_path / "new.pt")
 
 
+def test_progress_from_other_code_is_not_used(theirs):
+    folder, recipe = theirs
+    interrupted(recipe(epochs=2), folder / "new.pt")
+    with (folder / "net.py").open("a", encoding="utf-8") as source:
+        source.write("plain = Net.forward\nNet.forward = lambda self, x: plain(self, 2 * x)\n")
+    with pytest.raises(SnnauditError, match="unfinished run with other options, code"):
+        train(recipe(epochs=2), folder / "new.pt")
+
+
 @pytest.mark.parametrize("out", ["gender.pt", "../theirs/gender.pt", "gender.pth", "net.py"])
 def test_no_input_is_ever_replaced(theirs, out):
     folder, recipe = theirs

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from importlib.metadata import version
 from itertools import product
 from pathlib import Path
@@ -15,9 +16,10 @@ from snnaudit.datasets import Dataset, complete_info, content_hashes, select_for
 from snnaudit.engine import choose_device
 from snnaudit.errors import SnnauditError
 from snnaudit.fairness import load_audit
-from snnaudit.files import file_sha256, validate
+from snnaudit.files import file_sha256, replacing, validate
 from snnaudit.hardware import Profile
 from snnaudit.hardware.profile import builtin_profiles
+from snnaudit.locks import remove_scratch
 from snnaudit.progress import SILENT, Progress
 from snnaudit.report.folder import cleared, is_page, publish, starts_with
 from snnaudit.schema.measures import CLEANED, FLOAT, ORIGINAL
@@ -30,6 +32,8 @@ from snnaudit.training.recipe import Recipe
 from snnaudit.training.trainer import train
 
 PAGE, CHECKPOINT = "benchmark.html", "model.pt"
+TRAINED_ON = ".trained-on"
+"""Beside a checkpoint: the digest of its training images with their labels and groups."""
 _is_table = starts_with(rb'\xef\xbb\xbf"dataset","baseline","seed",')
 _MARKS = {PAGE: is_page} | dict.fromkeys(tables.SPREADSHEETS, _is_table)
 
@@ -47,10 +51,28 @@ class Grid:
 
 
 @dataclass(frozen=True)
+class _Images:
+    dataset: Dataset
+
+    @cached_property
+    def hashes(self) -> list[str | None]:
+        return content_hashes(self.dataset)
+
+    @cached_property
+    def sha256(self) -> str:
+        """Of the files, with their labels and groups."""
+        return complete_info(self.dataset, self.hashes, [None] * len(self.dataset)).sha256
+
+
+@dataclass(frozen=True)
 class _Cell:
     recipe: Recipe
-    dataset: Dataset
+    images: _Images
     condition: str
+
+    @property
+    def dataset(self) -> Dataset:
+        return self.images.dataset
 
     @property
     def data(self) -> list[str]:
@@ -59,6 +81,10 @@ class _Cell:
     @property
     def columns(self) -> dict[str, Any]:
         return self.recipe.model_dump(include={"target", "attributes", "identity"})
+
+    @property
+    def attribute(self) -> str:
+        return self.dataset.info.gated[0]
 
     @property
     def dataset_name(self) -> str:
@@ -81,13 +107,16 @@ def run_benchmark(
     """Fill `out` with a folder for each cell, and with the tables. `options` go to each Recipe."""
     cells = _cells(grid, options)
     profiles = chip_profiles(grid.hardware)
-    pending = [cell for cell in cells if not _is_trained(cell, out / cell.folder / CHECKPOINT)]
+    pending = {cell.folder for cell in cells if not _is_trained(cell, out / cell.folder)}
     with cleared(out, marks=_MARKS):
         trials = []
         for number, cell in enumerate(cells, 1):
             folder = out / cell.folder
             progress.say(f"[{number}/{len(cells)}] {cell.folder}")
-            if any(cell is other for other in pending):
+            if cell.folder in pending:
+                remove_scratch(folder / TRAINED_ON)
+                with replacing(folder / TRAINED_ON) as scratch:
+                    scratch.write_bytes(cell.images.sha256.encode())
                 train(cell.recipe, folder / CHECKPOINT, device=device, progress=progress)
             result = _finished_audit(cell, folder, profiles, device) or audit(
                 folder / CHECKPOINT,
@@ -99,8 +128,8 @@ def run_benchmark(
                 data=cell.data,
                 **cell.columns,
             )
-            names, attribute = (cell.dataset_name, cell.model_name), cell.dataset.info.gated[0]
-            trials.append(Trial(*names, cell.recipe.seed, cell.condition, attribute, result))
+            names = cell.dataset_name, cell.model_name
+            trials.append(Trial(*names, cell.recipe.seed, cell.condition, cell.attribute, result))
         sheets = {name: render(trials) for name, render in tables.SPREADSHEETS.items()}
         publish(out, {PAGE: page.render(trials, cells[0].recipe.preset)} | sheets, _MARKS)
     return trials
@@ -113,13 +142,14 @@ def _cells(grid: Grid, options: dict[str, object]) -> list[_Cell]:
     ways = [[], *([name] for name in grid.mitigations)]
     cells: dict[Path, _Cell] = {}
     for data, condition in sources:
-        dataset = None
+        samples: dict[int, _Images] = {}  # Under --limit, each seed draws its own.
         for baseline, way, seed in product(grid.baselines, ways, grid.seeds):
             axes = {"baseline": baseline, "data": data, "mitigations": way, "seed": seed}
             subset = {"conditions": [CLEANED]} if condition == CLEANED else {}
             recipe = validate(Recipe, options | axes | subset, "benchmark")
-            dataset = dataset or choose_images(recipe)
-            cell = _Cell(recipe, dataset, condition)
+            if seed not in samples:
+                samples[seed] = _Images(choose_images(recipe))
+            cell = _Cell(recipe, samples[seed], condition)
             if cells.setdefault(cell.folder, cell).recipe != recipe:
                 raise SnnauditError(
                     f"{data}: two data sets are both called {cell.dataset_name}. "
@@ -135,17 +165,31 @@ def _require_held_out_images(cell: _Cell) -> None:
     select_for_audit(cell.data, card=card, trained_by_us=True, **cell.columns)
 
 
-def _is_trained(cell: _Cell, path: Path) -> bool:
+def _is_trained(cell: _Cell, folder: Path) -> bool:
+    path, trained_on = folder / CHECKPOINT, folder / TRAINED_ON
     if not path.exists():
         return False
+    advice = "Delete it, or choose another --out."
     contents = open_container(path).contents
-    if native.is_native(contents):
-        found, recipe = native.read(contents, path), cell.recipe
-        wanted = recipe.command(cell.dataset), recipe.card(cell.dataset)
-        if (found.training.command, found.card) == wanted:
-            return True
-    raise SnnauditError(
-        f"{path}: it was trained with other options. Delete it, or choose another --out."
+    found = native.read(contents, path) if native.is_native(contents) else None
+    if found is None or not _has_options(found, cell):
+        raise SnnauditError(f"{path}: it was trained with other options. {advice}")
+    if trained_on.exists():
+        unchanged = trained_on.read_bytes() == cell.images.sha256.encode()
+    else:  # A checkpoint alone tells only which files it has seen.
+        unchanged = found.training_hashes.issubset(cell.images.hashes)
+    if not unchanged:
+        raise SnnauditError(f"{path}: its training images or their labels have changed. {advice}")
+    return True
+
+
+def _has_options(model: native.Native, cell: _Cell) -> bool:
+    groups = {*cell.dataset.info.groups[cell.attribute]}
+    return (
+        model.training.command == cell.recipe.command(cell.dataset)
+        and model.card == cell.recipe.card(cell.dataset)
+        # The command need not name the attribute whose groups were tracked and treated alike.
+        and all(epoch.by_group.keys() == groups for epoch in model.training.history)
     )
 
 
@@ -160,7 +204,8 @@ def _finished_audit(
         result = load_audit(folder).result
     except SnnauditError:
         return None
-    same_hardware = {run.hardware for run in result.runs} == {FLOAT, *(p.name for p in profiles)}
+    hardware = {run.hardware for run in result.runs if run.condition == cell.condition}
+    same_hardware = hardware == {FLOAT, *(profile.name for profile in profiles)}
     same_model = result.model.sha256 == file_sha256(folder / CHECKPOINT)
     made_by = result.provenance.versions["snnaudit"], result.provenance.device
     same_means = made_by == (version("snnaudit"), str(choose_device(device)))
@@ -180,4 +225,4 @@ def _audited_sha256(cell: _Cell, checkpoint: Path) -> str:
         training_hashes=model.training_hashes,
         **cell.columns,
     )
-    return complete_info(dataset, content_hashes(dataset), [None] * len(dataset)).sha256
+    return _Images(dataset).sha256

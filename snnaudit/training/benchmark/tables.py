@@ -52,8 +52,8 @@ class Trial:
 
     def published(self, table: str, *keys: str | int) -> float | None:
         """The paper's figure for this data set and baseline, as a fraction."""
-        model = self.result.model
-        if model.target.casefold() != ("race" if self.dataset.startswith("rfw") else "gender"):
+        target = "race" if self.dataset.startswith("rfw") else "gender"
+        if (self.result.model.target.casefold(), self.attribute) != (target, "race"):
             return None
         found = _paper()
         try:
