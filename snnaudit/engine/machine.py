@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from snnaudit.engine.activity import Meter
 from snnaudit.engine.devices import on_device
 from snnaudit.engine.kernels import choose_kernels
+from snnaudit.engine.totals import add_steps_in_order
 from snnaudit.engine.workers import CPU
 from snnaudit.network import Graph, Runner, capture, filled_batches, scores_after
 from snnaudit.network.tracing import record
@@ -47,6 +48,7 @@ class Machine:
         early = [scores_after(measured, step) for step in steps]
         self._early = {f"step {n}": node for n, node in enumerate(early) if node and all(early)}
         measured.outputs |= self._early
+        add_steps_in_order(measured)
         if device.type == "cpu":
             choose_kernels(measured)
         else:

@@ -59,3 +59,21 @@ def test_scores_are_those_of_plain_torch(call, monkeypatch):
     graph = capture(model, x)
     assert torch.equal(run(graph, x)["scores"], model(x))
     assert torch.equal(Machine(graph)(x, measure=True)["scores"], model(x))
+
+
+@pytest.mark.parametrize("readout", [torch.sum, torch.mean])
+@pytest.mark.parametrize("steps", [5, 25])
+def test_a_total_over_time_does_not_depend_on_the_place_in_the_batch(readout, steps):
+    def rest(x):
+        drive = x[: len(x) // STEPS].repeat(steps, 1)
+        spikes = Neuron(Dynamics(), steps)(drive).spikes
+        scores = functional.linear(spikes, eighths(x, 8, WIDTH) / 7)
+        return readout(scores.unflatten(0, (steps, -1)), 0)
+
+    torch.manual_seed(0)
+    model, x = Net(rest), torch.randint(-8, 9, (13, 3, 4, 4)) / 8
+    machine = Machine(capture(model, x))
+    scores = machine(x)["scores"]
+    assert machine.batch_size == len(x)
+    torch.testing.assert_close(scores, model(x))
+    assert torch.equal(machine(x.flip(0))["scores"].flip(0), scores)
