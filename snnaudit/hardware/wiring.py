@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from snnaudit.errors import SnnauditError
 from snnaudit.hardware.chips.chip import Mapped, Projection
 from snnaudit.hardware.placement import Sources, Term
 from snnaudit.hardware.rounding import floor, rint
@@ -73,6 +74,12 @@ class Wiring:
                 leaf = term.leaf
                 synapse = leaf.op if isinstance(leaf.op, Synapse) else None
                 source = leaf.args[0] if synapse else leaf
+                if source.spikes is None:
+                    raise SnnauditError(
+                        f"The input of '{leaf.layer or 'model'}', such as 1 − spikes, is no longer "
+                        "spikes, since this chip's neurons can fire more or less often in a step "
+                        "than the model's. Choose another chip."
+                    )
                 kind = (synapse, source.spikes)
                 uses[kind] += 1
                 number = numbers.setdefault((kind, uses[kind]), len(numbers))

@@ -136,3 +136,11 @@ def test_threshold_mismatch_is_fixed_for_each_neuron_by_the_profiles_seed():
     assert thresholds(0).log().std() == pytest.approx(0.2, abs=0.02)
     assert torch.equal(thresholds(0), thresholds(0))
     assert not torch.equal(thresholds(0), thresholds(1))
+
+
+def test_inverted_spikes_are_refused_where_a_chip_can_fire_twice():
+    inverting = unit(8, 8)
+    inverting.register_forward_pre_hook(lambda _, inputs: 1 - inputs[0])
+    graph = capture(built(Chain, unit(3, 8), unit(8, 8), inverting), images())
+    with pytest.raises(SnnauditError, match="such as 1 − spikes"):
+        lower(graph, load_profile("speck"))
