@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from snnaudit.errors import SnnauditError
-from snnaudit.limits import MAX_DEPTH, MAX_TOML_BYTES, in_units
+from snnaudit.limits import MAX_DEPTH, MAX_TOML_BYTES, OverLimit, in_units
 from snnaudit.text import did_you_mean
 
 _MOST_FAULTS = 8
@@ -47,6 +47,32 @@ def replacing(path: Path) -> Iterator[Path]:
         raise SnnauditError(f"{path}: cannot write it ({error.strerror or error}).") from error
 
 
+@contextmanager
+def naming(source: object) -> Iterator[None]:
+    """Put the file's name before an error from code that does not know it."""
+    try:
+        yield
+    except SnnauditError as error:
+        raise SnnauditError(f"{source}: {error}") from error
+
+
+@contextmanager
+def blaming(path: Path, *, damaged: str, too_large: str) -> Iterator[None]:
+    """Name the file for whatever goes wrong while it is read. Each text has {} for the cause."""
+    try:
+        yield
+    except SnnauditError:
+        raise
+    except OverLimit as error:
+        raise SnnauditError(f"{path}: {too_large.format(error)}") from error
+    except MemoryError as error:
+        raise SnnauditError(f"{path}: reading it takes more memory than is free.") from error
+    except Exception as error:  # A damaged file can hold anything in any place.
+        cause = str(error).strip().partition("\n")[0][:160].rstrip(".") or type(error).__name__
+        cause = f"it lacks {cause}" if isinstance(error, KeyError) else cause
+        raise SnnauditError(f"{path}: {damaged.format(cause)}") from error
+
+
 def read_bytes(path: Path, limit: int, kind: str, advice: str) -> bytes:
     """Read no more than `limit`, even from a pipe or a device."""
     try:
@@ -67,7 +93,7 @@ def read_toml(path: Path) -> dict[str, Any]:
         text = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read()
         if _ENDLESS_KEY.search(text):  # tomllib's memory grows with the square of a key's parts
             raise too_deep
-        level = [values := tomllib.loads(text)]
+        values = tomllib.loads(text)
     except UnicodeDecodeError as error:
         raise SnnauditError(f"{path}: not UTF-8 text. Save it as UTF-8.") from error
     except RecursionError as error:
@@ -78,6 +104,7 @@ def read_toml(path: Path) -> dict[str, Any]:
         line = text.split("\n")[int(number[1]) - 1][:80] if number else None
         quoted = f" That line is {line!r}." if line else ""
         raise SnnauditError(f"{path}: not valid TOML: {error}.{quoted}") from error
+    level: list[Any] = [values]
     for _ in range(MAX_DEPTH):
         parts = (part.values() if isinstance(part, dict) else part for part in level)
         level = [item for part in parts for item in part if isinstance(item, dict | list)]

@@ -10,6 +10,7 @@ import pandas as pd
 
 from snnaudit import fairness
 from snnaudit.auditor.options import Options
+from snnaudit.files import naming
 from snnaudit.processes import Processes
 from snnaudit.progress import Progress
 from snnaudit.report.gallery import GalleryImage, pick_gallery
@@ -62,7 +63,10 @@ def judged(
             policy=policy,
         )
         table, source = supplied.predictions, provenance(supplied=True)
-        result = judge(table, model=supplied.model, datasets=supplied.datasets, provenance=source)
+        with naming(options.predictions):
+            result = judge(
+                table, model=supplied.model, datasets=supplied.datasets, provenance=source
+            )
         return Judged(result, table)
 
     from snnaudit.auditor.plan import make_plan

@@ -13,6 +13,7 @@ from snnaudit.engine import capture_for_speed
 from snnaudit.engine.evaluation import are_readable
 from snnaudit.engine.machine import MAX_BATCH
 from snnaudit.errors import SnnauditError
+from snnaudit.files import naming
 from snnaudit.hardware import Lowered, Profile, lower
 from snnaudit.network import Graph, Neuron, ops
 from snnaudit.schema.card import Input
@@ -35,10 +36,8 @@ def float_network(model: LoadedModel, dataset: Dataset) -> Graph:
             f"{dataset.info.name}: none of its images can be read, such as "
             f"'{dataset.table['image'].iloc[0]}'. Check where the images are."
         )
-    try:
+    with naming(model.info.name):
         graph = capture_for_speed(model.module, images)
-    except SnnauditError as error:
-        raise SnnauditError(f"{model.info.name}: {error}") from error
     fires = any(isinstance(n.op, Neuron) and n.op.dynamics.fires != "never" for n in graph.nodes)
     if not fires and not graph.unreached:
         raise SnnauditError(

@@ -109,7 +109,8 @@ class Answers:
     def read_argument(self, name: str, value: Any, where: str) -> None:
         """Record a saved training argument, from which a card departs only by `overrides`."""
         if not self.is_overridden(name):
-            advice = f"Correct the card or, if it is right, add: overrides = [{spelled(name)}]"
+            line = f"overrides = [{spelled(name)}]"
+            advice = f"Correct the card or, if it is right, begin it with: {line}"
             self._refuse_other(name, value, where, advice)
             self.read(name, value, where)
         elif not _same(self[name], value):

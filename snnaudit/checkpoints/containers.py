@@ -2,9 +2,8 @@
 
 import importlib
 import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,10 +12,17 @@ from torch import Tensor
 from snnaudit.checkpoints.inert import Budget
 from snnaudit.checkpoints.storages import folder_of, load_stream, load_zip, read_entry
 from snnaudit.errors import SnnauditError, install_command
+from snnaudit.files import blaming
 from snnaudit.limits import MAX_MODEL_BYTES, OverLimit, check_model_expansion, in_units
 
 HASHES = "snnaudit-training-hashes-v1"
 """The archive entry, or the metadata key, under which `train` marks a user's model."""
+
+reading_model = partial(
+    blaming,
+    damaged="truncated or damaged ({}). Copy or save it again.",
+    too_large="{}, the limit for a model. Unless it is damaged, save the state_dict() alone.",
+)
 
 Format = Literal["PyTorch", "safetensors", "NIR", "ONNX", "TorchScript", "torch.export"]
 
@@ -46,30 +52,8 @@ def open_container(path: Path) -> Container:
         raise SnnauditError(f"{path}: no such file. Check the path.") from error
     except OSError as error:
         raise SnnauditError(f"{path}: cannot read it ({error.strerror}).") from error
-    with blaming(path):
+    with reading_model(path):
         return _open(path, head)
-
-
-@contextmanager
-def blaming(path: Path) -> Iterator[None]:
-    """Tell the user of whatever goes wrong while a model file's contents are interpreted."""
-    try:
-        yield
-    except SnnauditError:
-        raise
-    except OverLimit as error:
-        raise SnnauditError(
-            f"{path}: {error}, which is past the limit for a model. If it is not damaged, save "
-            "the network's state_dict() alone, with torch.save."
-        ) from error
-    except MemoryError as error:
-        raise SnnauditError(f"{path}: reading it takes more memory than is free.") from error
-    except Exception as error:  # A damaged file can hold anything in any place.
-        cause = str(error).partition("\n")[0][:120].rstrip(".") or type(error).__name__
-        lacks = "it lacks " * isinstance(error, KeyError)
-        raise SnnauditError(
-            f"{path}: truncated or damaged ({lacks}{cause}). Copy or save it again."
-        ) from error
 
 
 def optional_library(name: str, packages: str, path: Path) -> Any:

@@ -9,7 +9,7 @@ from torch import nn
 
 from snnaudit.checkpoints import native
 from snnaudit.checkpoints.answers import REQUIRED, Answers, CardSource, card_beside
-from snnaudit.checkpoints.containers import blaming
+from snnaudit.checkpoints.containers import reading_model
 from snnaudit.checkpoints.conventions import drive
 from snnaudit.checkpoints.equations import declare_equations
 from snnaudit.checkpoints.readers import read_file, read_module
@@ -120,7 +120,7 @@ def examine(
         if card is None and path.is_file() and card_beside(path).is_file():
             card = card_beside(path) if card_beside(path) != path else None
         answers = Answers(str(path), card)
-        with blaming(path):
+        with reading_model(path):
             reading = read_file(path, answers, source, allow_code)
     refuse_non_finite(reading.tensors.items(), answers.model)
 

@@ -7,7 +7,7 @@ from snnaudit import zoo
 from snnaudit.checkpoints.answers import Answers, flatten
 from snnaudit.checkpoints.native import Native
 from snnaudit.checkpoints.reading import Reading, not_images
-from snnaudit.errors import SnnauditError
+from snnaudit.files import naming
 
 _THE_USERS_CHOICE = ("positive", "expected_accuracy")
 
@@ -21,10 +21,8 @@ def read_native(trained: Native, answers: Answers) -> Reading:
         (answers.offer if name in _THE_USERS_CHOICE else answers.read)(name, value, "its own card")
     answers.read("input.encoding", "direct", "the architecture")
     card = answers.card()
-    try:
+    with naming(answers.model):
         network = trained.build(card)
-    except SnnauditError as error:
-        raise SnnauditError(f"{answers.model}: {error}") from error
     notes = trained.training.notes
     return Reading("snnaudit", trained.state, network, from_zoo=True, notes=notes, trained=trained)
 
@@ -32,7 +30,7 @@ def read_native(trained: Native, answers: Answers) -> Reading:
 def read_official(reading: Reading, saved: Mapping[str, Any], answers: Answers) -> bool:
     """Complete the reading if the keys are a baseline's, and say whether they are."""
     given = {name: answers[name] for name in ("architecture", "timesteps") if answers[name]}
-    try:
+    with naming(answers.model):
         found = zoo.recognise(
             reading.tensors, saved, given | {"settings": answers.table("settings")}
         )
@@ -42,8 +40,6 @@ def read_official(reading: Reading, saved: Mapping[str, Any], answers: Answers) 
         reading.obstacle = not_images([found.channels, "H", "W"])
         if not reading.obstacle and all(setting.origin != "missing" for setting in found.settings):
             reading.network = found.build()
-    except SnnauditError as error:
-        raise SnnauditError(f"{answers.model}: {error}") from error
 
     for setting in found.outranked:
         answers.read_argument(setting.name, setting.value, setting.detail)

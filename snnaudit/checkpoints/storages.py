@@ -53,7 +53,7 @@ def read_entry(archive: zipfile.ZipFile, name: str) -> bytes:
 
 def load_stream(data: bytes, budget: Budget) -> Any:
     """Read a plain pickle, or torch's format before 1.6: pickles, then each storage's bytes."""
-    file, keys = io.BytesIO(data), []
+    file, keys = io.BytesIO(data), list[str]()
     contents, storages = _load(file, budget)
     if type(contents) is int and contents == _LEGACY_MAGIC:
         _version, _system, (contents, storages), (keys, _) = (_load(file, budget) for _ in range(4))
@@ -107,7 +107,7 @@ def _load(file: IO[bytes], budget: Budget) -> tuple[Any, dict[str, Tensor]]:
         "torch._utils._rebuild_tensor_v2": tensor,
         "torch.storage._load_from_bytes": lambda data: load_stream(data, budget),
     }
-    pickle = Unpickler(budget, builders, storage)
+    pickle: Unpickler = Unpickler(budget, builders, storage)
     return pickle.load(file), storages
 
 

@@ -7,7 +7,7 @@ import zipfile
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 from zipfile import ZIP_DEFLATED, ZIP_STORED
@@ -15,6 +15,7 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED
 from snnaudit.datasets.spelling import is_image, plain_path
 from snnaudit.datasets.stores import Contents, Folder, Tree, check_size
 from snnaudit.errors import SnnauditError
+from snnaudit.files import blaming
 from snnaudit.limits import (
     MAX_FILE_BYTES,
     MAX_TAR_HEADER_BYTES,
@@ -25,6 +26,7 @@ from snnaudit.limits import (
 
 TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz")
 ARCHIVE_SUFFIXES = (".zip", *TAR_SUFFIXES)
+_ZIP_ENTRY = b"PK\x01\x02"
 _ESCAPES = re.compile(r"^/|^[A-Za-z]:|(^|/)\.\.(/|$)")
 
 
@@ -38,22 +40,13 @@ class Archive(Tree):
             )
         return name
 
-    @contextmanager
-    def _reading(self) -> Iterator[None]:
-        try:
-            yield
-        except SnnauditError:
-            raise
-        except OverLimit as error:
-            raise SnnauditError(
-                f"{self.path}: {error}, the limit for an archive. Unpack it and pass the folder."
-            ) from error
-        except Exception as error:  # Each codec has errors of its own, and a password another.
-            cause = str(error).partition("\n")[0] or type(error).__name__
-            raise SnnauditError(
-                f"{self.path}: cannot read the archive ({cause}). "
-                "Download it again, or unpack it and pass the folder."
-            ) from error
+    def _reading(self) -> AbstractContextManager[None]:
+        advice = "unpack it and pass the folder."
+        return blaming(
+            self.path,
+            damaged=f"cannot read the archive ({{}}). Download it again, or {advice}",
+            too_large=f"{{}}, the limit for an archive. If you trust it, {advice}",
+        )
 
 
 class Zip(Archive):
@@ -67,6 +60,9 @@ class Zip(Archive):
             # zipfile cannot bound what the others inflate to.
             if {m.compress_type for m in members.values()} - {ZIP_STORED, ZIP_DEFLATED}:
                 raise zipfile.BadZipFile("its compression is not the usual Deflate")
+            # One wrong length in the index makes zipfile take the entries after it for text.
+            if any(_ZIP_ENTRY in m.orig_filename.encode() + m.comment for m in members.values()):
+                raise zipfile.BadZipFile("its index of files is damaged")
             yield from members
 
     def read(self, names: Sequence[str]) -> Contents:

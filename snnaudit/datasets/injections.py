@@ -24,17 +24,15 @@ def inject_coverage_gap(dataset: Dataset, group: str, share: float, *, seed: int
     )
 
 
-def inject_leakage(
-    dataset: Dataset, group: str, correlation: float, *, label: str | None = None, seed: int = 0
-) -> Dataset:
-    """Give being in `group` and having `label` (default: the last class) this Pearson correlation.
+def inject_leakage(dataset: Dataset, group: str, correlation: float, *, seed: int = 0) -> Dataset:
+    """Give being in `group` and having the last class this Pearson correlation.
 
     The images that speak against it, in the group and outside it, are thinned at the same rate.
     """
     if not -1 <= correlation <= 1:
         raise SnnauditError(f"Leakage is a correlation from -1 to 1, not {correlation:g}.")
     name, members = _members(dataset, group)
-    label = label or dataset.classes[-1]
+    label = dataset.classes[-1]
     positive = _equals(dataset.table["label"], label)
     if any(side.all() or not side.any() for side in (members, positive)):
         raise SnnauditError(

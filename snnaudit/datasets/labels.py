@@ -11,12 +11,9 @@ from snnaudit.datasets.dataset import Dataset
 from snnaudit.datasets.spelling import distinct, key, listing, respell, strangers, value_key
 from snnaudit.errors import SnnauditError
 from snnaudit.limits import MAX_GROUPS
-from snnaudit.schema.data import DatasetInfo
+from snnaudit.schema.data import COLUMNS, DatasetInfo
 
-RESERVED = (
-    *("image", "label", "identity", "dataset", "condition"),
-    *("hardware", "prediction", "hash", "problem", "removed", "tied"),
-)
+RESERVED = (*COLUMNS, "removed")
 
 
 class Unsuitable(SnnauditError):

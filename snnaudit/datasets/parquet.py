@@ -1,7 +1,6 @@
 """Reads a parquet file's plain columns, once it is known that they will fit."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import pandas as pd
@@ -10,26 +9,22 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from snnaudit.errors import SnnauditError
+from snnaudit.files import blaming
 from snnaudit.limits import MAX_COLUMNS, MAX_PARQUET_BYTES, OverLimit, in_units
 
 _CELL_BYTES = 8
 
 
-@contextmanager
-def reading_parquet(path: Path, advice: str = "save or download it again") -> Iterator[None]:
-    try:
-        yield
-    except SnnauditError:
-        raise
-    except OverLimit as error:
-        raise SnnauditError(f"{path}: {error}, the limit for a table. Shorten it.") from error
-    except FileNotFoundError as error:
-        raise SnnauditError(f"{path}: no such file. Check the path, or {advice}.") from error
-    except Exception as error:  # Arrow's, and whatever its metadata makes Python raise.
-        cause = str(error).strip().partition("\n")[0][:200].rstrip(".")
-        raise SnnauditError(
-            f"{path}: cannot read it as parquet ({cause}). If it is damaged, {advice}."
-        ) from error
+def reading_parquet(
+    path: Path, advice: str = "save or download it again"
+) -> AbstractContextManager[None]:
+    if not path.exists():
+        raise SnnauditError(f"{path}: no such file. Check the path, or {advice}.")
+    return blaming(
+        path,
+        damaged=f"cannot read it as parquet ({{}}). If it is damaged, {advice}.",
+        too_large="{}, the limit for a table. Shorten it.",
+    )
 
 
 def read_categories(path: Path, most_rows: int) -> pa.Table:

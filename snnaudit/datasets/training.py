@@ -47,9 +47,7 @@ def open_for_training(
     return sample(part.take(labelled), limit, seed=seed)
 
 
-def calibration_images(
-    audited: Sequence[Dataset], source: Source | None = None, *, count: int = CALIBRATION_IMAGES
-) -> Dataset | None:
+def calibration_images(audited: Sequence[Dataset], source: Source | None = None) -> Dataset | None:
     """A seeded sample that shares no file's content with `audited`, or None if there is none.
 
     It comes from `source`, which needs no labels, or else from what the audit leaves of a set.
@@ -59,13 +57,13 @@ def calibration_images(
         return None
     taken = {None, *(digest for dataset in audited for digest in content_hashes(dataset))}
     for pool in filter(None, pools):
-        for size in (2 * count, None):  # hash the whole pool only if a small draw falls short
+        for size in (2 * CALIBRATION_IMAGES, None):  # all are hashed only if a draw falls short
             drawn = sample(pool, size)
             free = drawn.take(np.array([digest not in taken for digest in content_hashes(drawn)]))
-            if len(free) >= count:
+            if len(free) >= CALIBRATION_IMAGES:
                 break
         if len(free):
-            return sample(free, count)
+            return sample(free, CALIBRATION_IMAGES)
     if source is not None:
         raise SnnauditError(
             f"{source}: has no images besides the audited ones. Calibrate on other images, "

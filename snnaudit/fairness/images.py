@@ -8,9 +8,8 @@ import pandas as pd
 
 from snnaudit.errors import SnnauditError
 from snnaudit.fairness.outcomes import UNKNOWN, Answers
-from snnaudit.fairness.predictions import COLUMNS
 from snnaudit.fairness.tally import Grouping
-from snnaudit.schema.data import DatasetInfo
+from snnaudit.schema.data import COLUMNS, DatasetInfo
 from snnaudit.schema.measures import CLEANED, FLOAT, ORIGINAL, Metric, RunKey
 
 MAX_GROUPS = 250

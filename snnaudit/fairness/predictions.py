@@ -12,20 +12,7 @@ from snnaudit.datasets.parquet import read_categories, reading_parquet
 from snnaudit.errors import SnnauditError
 from snnaudit.files import refuse_newer, replacing
 from snnaudit.limits import MAX_PREDICTIONS
-
-COLUMNS = (
-    "dataset",
-    "image",
-    "condition",
-    "hardware",
-    "label",
-    "prediction",
-    "hash",
-    "identity",
-    "tied",
-    "problem",
-)
-"""Every other column is an attribute."""
+from snnaudit.schema.data import COLUMNS
 
 VERSION = 1
 VERSION_KEY = b"snnaudit"

@@ -1,6 +1,7 @@
 """Finished audits: reading them back, judging them again and comparing two."""
 
 import json
+import os
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -9,7 +10,7 @@ from snnaudit.errors import SnnauditError
 from snnaudit.fairness.baseline import Audit
 from snnaudit.fairness.predictions import digest, read_predictions
 from snnaudit.fairness.verdict import judge
-from snnaudit.files import read_bytes, refuse_newer
+from snnaudit.files import naming, read_bytes, refuse_newer
 from snnaudit.limits import MAX_REPORT_BYTES
 from snnaudit.schema.policy import Policy
 from snnaudit.schema.result import PREDICTIONS_FILE, RESULT_FILE, Result
@@ -64,24 +65,26 @@ def rejudge(
     result, provenance = audit.result, audit.result.provenance
     if policy or baseline:
         provenance = provenance.model_copy(update={"rejudged_by": command})
-    return judge(
-        audit.predictions,
-        model=result.model,
-        datasets=result.datasets,
-        policy=policy or result.policy,
-        provenance=provenance,
-        deployments=result.deployments,
-        activity=result.activity,
-        skipped=result.skipped,
-        baseline=baseline or _recorded_baseline(audit),
-    )
+    baseline = baseline or _recorded_baseline(audit)
+    with naming(audit.folder / RESULT_FILE):
+        return judge(
+            audit.predictions,
+            model=result.model,
+            datasets=result.datasets,
+            policy=policy or result.policy,
+            provenance=provenance,
+            deployments=result.deployments,
+            activity=result.activity,
+            skipped=result.skipped,
+            baseline=baseline,
+        )
 
 
 def _recorded_baseline(audit: Audit) -> Audit | None:
     recorded = audit.result.baseline
     if recorded is None:
         return None
-    if (Path(recorded.folder) / RESULT_FILE).is_file():
+    if os.path.isfile(Path(recorded.folder) / RESULT_FILE):  # noqa: PTH113 (never raises)
         found = load_audit(Path(recorded.folder))
         if found.result.provenance.predictions_sha256 == recorded.predictions_sha256:
             return found

@@ -19,10 +19,10 @@ from snnaudit.datasets.spelling import (
 )
 from snnaudit.datasets.tables import PATH_COLUMNS, read_table
 from snnaudit.errors import SnnauditError
-from snnaudit.fairness.predictions import COLUMNS, tidy
+from snnaudit.fairness.predictions import tidy
 from snnaudit.files import file_sha256
 from snnaudit.limits import MAX_GROUPS, MAX_SUPPLIED_CLASSES, MAX_SUPPLIED_RUNS
-from snnaudit.schema.data import DatasetInfo
+from snnaudit.schema.data import COLUMNS, DatasetInfo
 from snnaudit.schema.measures import CLEANED, FLOAT, ORIGINAL
 from snnaudit.schema.model import ModelInfo, Setting
 from snnaudit.schema.policy import Policy

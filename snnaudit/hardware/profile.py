@@ -1,5 +1,6 @@
 """Profiles: a chip's arithmetic, its capacity, and what-if limits, read from TOML."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -152,8 +153,8 @@ def _locate(source: str | Path, folder: Path) -> Path:
     known = builtin_profiles()
     if isinstance(source, str) and source.strip().lower() in known:
         return known[source.strip().lower()]
-    path = folder / Path(source).expanduser()
-    if path.is_file():
+    path = folder / os.path.expanduser(source)  # noqa: PTH111 (these two never raise)
+    if os.path.isfile(path):  # noqa: PTH113
         return path
     if path.suffix.lower() == ".toml":
         raise SnnauditError(f"{path}: no such profile file.")

@@ -6,6 +6,12 @@ from pydantic import model_validator
 
 from snnaudit.schema.record import Record
 
+COLUMNS = (
+    *("dataset", "image", "condition", "hardware", "label", "prediction"),
+    *("hash", "identity", "tied", "problem"),
+)
+"""Of the predictions table. Every other column is an attribute."""
+
 
 class Removal(Record):
     """How many images of one group the cleaning rule removed, for one reason."""

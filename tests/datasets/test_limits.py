@@ -59,6 +59,15 @@ def test_a_tar_file_never_loses_images_in_silence(data, cause, tmp_path):
         audited(write(tmp_path, {"set.tar": data}) / "set.tar")
 
 
+@pytest.mark.parametrize("length", [28, 30, 32], ids=["name", "extra", "comment"])
+def test_nor_does_a_zip_file(length, tmp_path):
+    data = bytearray(write(tmp_path / "set.zip", FOLDERS).read_bytes())
+    data[data.index(b"PK\1\2", data.index(b"PK\1\2") + 1) + length + 1] = 1
+    (tmp_path / "set.zip").write_bytes(data)
+    with pytest.raises(SnnauditError, match="cannot read the archive"):
+        audited(tmp_path / "set.zip")
+
+
 def test_a_file_that_was_appended_to_a_tar_replaces_the_older_one(tmp_path):
     path = write(tmp_path, {"set.tar": tar(*FOLDERS.items(), ("A/Female/1.png", picture("new")))})
     assert seen(audited(path / "set.tar"))[0] == colour("new")

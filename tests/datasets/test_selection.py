@@ -5,6 +5,7 @@ from snnaudit.datasets import (
     content_hashes,
     open_for_training,
     select_for_audit,
+    training,
 )
 from snnaudit.datasets.labels import Columns
 from snnaudit.datasets.sources import register
@@ -237,11 +238,12 @@ def test_options_for_a_users_table_do_not_trouble_a_known_set(fairface, own, tmp
         audited(fairface, attributes=["site"])
 
 
-def test_calibration_never_uses_an_audited_picture(fairface, own, tmp_path):
+def test_calibration_never_uses_an_audited_picture(fairface, own, tmp_path, monkeypatch):
     write(fairface, {"train/2.jpg": picture("val/1.jpg")})
     (fairface / "train/3.jpg").unlink()
     assert images(calibration_images([audited(fairface)])) == ["train/1.jpg", "train/4.jpg"]
-    assert len(calibration_images([audited(fairface)], count=1)) == 1
+    monkeypatch.setattr(training, "CALIBRATION_IMAGES", 1)
+    assert len(calibration_images([audited(fairface)])) == 1
 
     whole = [audited(own, attributes=["site"])]
     assert calibration_images(whole) is None

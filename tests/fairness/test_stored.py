@@ -11,8 +11,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from snnaudit.fairness import load_audit, read_predictions, write_predictions
-from snnaudit.fairness.predictions import COLUMNS, digest, tidy
+from snnaudit.fairness.predictions import digest, tidy
 from snnaudit.report import write_reports
+from snnaudit.schema.data import COLUMNS
 from tests.fairness.synthetic import judged, predict, samples
 
 
@@ -132,6 +133,7 @@ def newer_predictions(folder):
         (edited(schema=2), "newer snnaudit"),
         (edited(novelty=1), "'novelty' needs a newer snnaudit"),
         (edited(verdict="fine"), "damaged at 'verdict'"),
+        (edited(datasets=[]), "report.json: Each data set needs"),
         (newer_predictions, "newer snnaudit"),
     ],
 )

@@ -9,11 +9,12 @@ import tomllib
 import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+import snnaudit
 from snnaudit import fairness
 from snnaudit.checkpoints.answers import spelled
 from snnaudit.datasets import select_for_audit
@@ -202,32 +203,16 @@ def folders_zip(folder):
     return archive("faces", ".zip", {f"{place}/1.png": trees.picture(place) for place in places})
 
 
-def rendered(result, predictions, folder):
-    shutil.rmtree(folder / "out", ignore_errors=True)
-    write_reports(result, predictions, folder / "out")
-    return result.checks
-
-
 def prediction_table(folder):
     rows = [["image", "hardware", "label", "prediction", "race", "tied", "identity"]]
     for hardware in ("float", "chip"):
         rows += [[n, hardware, "ab"[n % 2], "ab"[n % 3 > 0], "XY"[n > 3], 0, n] for n in range(8)]
 
     def read(path):
-        found = fairness.read_supplied_predictions(path)
-        result = fairness.judge(
-            found.predictions,
-            model=found.model,
-            datasets=found.datasets,
-            policy=fairness.load_policy(None),
-            provenance=fairness.provenance(started=datetime.now(UTC), supplied=True),
-        )
-        return rendered(result, found.predictions, folder)
+        shutil.rmtree(folder / "out", ignore_errors=True)
+        return snnaudit.audit(predictions=path, out=folder / "out").checks
 
-    names = ("supplied data",)
-    return Sample(
-        "answers.csv", csv(rows), lambda r: csv(mutate_values(rows, r)), read, names=names
-    )
+    return Sample("answers.csv", csv(rows), lambda r: csv(mutate_values(rows, r)), read)
 
 
 def prediction_parquet(folder):
@@ -268,7 +253,10 @@ def profile(folder):
 
 def judged_again(path):
     audit = fairness.load_audit(path.parent)
-    return rendered(fairness.rejudge(audit), audit.predictions, path.parent)
+    result = fairness.rejudge(audit)
+    shutil.rmtree(path.parent / "out", ignore_errors=True)
+    write_reports(result, audit.predictions, path.parent / "out")
+    return result.checks
 
 
 def stored_report(folder):

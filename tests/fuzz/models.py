@@ -13,7 +13,7 @@ from google.protobuf import json_format
 from safetensors.torch import save
 
 from snnaudit.checkpoints import inspect_model, load_model
-from snnaudit.errors import SnnauditError
+from snnaudit.files import naming
 from snnaudit.network import capture, run
 from tests.checkpoints.helpers import LOOP, STEPS, card, images, lively
 from tests.checkpoints.styles import sinabs_nets, spikingjelly_nets
@@ -40,10 +40,8 @@ def scores(path, card=None, source=None):
     loaded.info.model_dump_json()
     shape = loaded.card.input.shape
     x = torch.linspace(0, 2, 2 * np.prod(shape)).view(2, *shape)
-    try:
+    with naming(path):
         graph = capture(loaded.module, x)
-    except SnnauditError as error:  # The auditor adds the name in the same way.
-        raise SnnauditError(f"{path}: {error}") from error
     size = graph.batch_size
     return loaded.card, run(graph, x[:size], range(size))["scores"].tolist()
 

@@ -66,6 +66,8 @@ def test_a_what_if_does_not_inherit_a_description_of_other_limits(written):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
+        ('extends = "~nobody here"', "Unknown hardware profile"),
+        (f'extends = "{"x" * 300}"', "Unknown hardware profile"),
         ("version = 2\nanything = 1", "needs a newer snnaudit"),
         ('version = "1"', "'version' must be a whole number"),
         ('extends = "mine.toml"', "circle"),
