@@ -88,7 +88,7 @@ class Cut:
         shape = [*self.planes[:-1]]
         shape[2:4] = self.geometry.sides + 2 * self.geometry.padding - (self.rows - 1, 0)
         numbers = np.arange(prod(shape), dtype=np.uint32).reshape([shape[n] for n in self._order])
-        first_plane: ndarray = numbers.take(0, self._order.index(0))
+        first_plane = np.moveaxis(numbers, self._order.index(0), 0)[0]
         down, along = self.geometry.kernel // (self.rows, self.columns)
         passes = first_plane[:, 0, :down, :along].flatten()
         plane = 1 if self.columns == 1 else numbers.shape[-1]
