@@ -16,7 +16,7 @@ from benchmarks.speed import commands, inference, lava, networks
 from benchmarks.speed.peers import COMPILERS, FRAMEWORKS
 from snnaudit.zoo import ARCHITECTURES
 
-PARTS = ("small", "paper", "lava", "commands")
+PARTS = ("small", "paper", "agreement", "lava", "commands")
 
 
 def options():
@@ -28,6 +28,7 @@ def options():
         "--peers": [*FRAMEWORKS, *COMPILERS],
     }.items():
         parser.add_argument(name, nargs="*", choices=choices, default=choices)
+    parser.add_argument("--trained", nargs="*", default=[], help="checkpoints from snnaudit train")
     parser.add_argument("--seconds", type=float, default=1, help="least time for each figure")
     parser.add_argument("--check-images", type=int, default=1000)
     return parser.parse_args()
@@ -71,7 +72,7 @@ def inference_table(preset, given):
             arguments = (name, preset, given.data, given.peers, given.seconds)
             row = pool.submit(inference.measure, *arguments).result()
         found.append(ratios(row["speeds"]))
-        agreeing = round(min(row["agreement"].values(), default=1) * row["images"])
+        agreeing = min(row["agreement"].values(), default=row["images"])
         line(
             f"{name}, {row['size']} px",
             f"{row['firing']:.0%}",
@@ -91,6 +92,11 @@ def main():
     for part in given.parts:
         if part == "lava":
             print("\nImages per second:", lava.measure(given.data, given.seconds))
+        elif part == "agreement":
+            samples = [networks.USERS_MODEL, networks.SAMPLES / "fairface-gender.pt"]
+            print("\nPredictions, of 1,000, that equal the framework's:")
+            for checkpoint in (*samples, *given.trained):
+                print(inference.agreement_of(checkpoint, given.data), checkpoint, flush=True)
         elif part == "commands":
             print(f"\nsnnaudit --help: {commands.help_seconds():.2f} s")
             print(

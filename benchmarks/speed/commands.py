@@ -44,7 +44,7 @@ def whole_check(data, images):
         )
         training = native.Training(baseline="vggsnn", command="", history=(), best_epoch=1)
         native.write(native.Native(card, training, model.state_dict(), frozenset()), ours)
-        torch.save(peers.spikingjelly(model, None), theirs)
+        torch.save(peers.in_spikingjelly(model), theirs)
         listed.write_text("\n".join(f"val/{n}.jpg" for n in range(1, images + 1)))
         script = (sys.executable, "-m", "benchmarks.speed.plain_script")
         seconds = {

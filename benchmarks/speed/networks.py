@@ -7,7 +7,7 @@ from torch import nn
 
 from snnaudit import zoo
 from snnaudit.auditor.networks import readable_images
-from snnaudit.checkpoints import load_model
+from snnaudit.checkpoints import LoadedModel, load_model
 from snnaudit.datasets import open_for_training
 from snnaudit.network import Neuron, NeuronLayer
 from snnaudit.schema.card import Input
@@ -20,16 +20,20 @@ SAMPLES = Path(__file__).parents[2] / "sample_checkpoints"
 USERS_MODEL = "snntorch-sample"
 
 
-def real_images(data: Path | str, size: int, count: int) -> torch.Tensor:
-    spec = Input(size=size, mean=MEAN, std=STD)
+def real_images(data: Path | str, size: int | Input, count: int) -> torch.Tensor:
+    spec = size if isinstance(size, Input) else Input(size=size, mean=MEAN, std=STD)
     return next(readable_images(open_for_training(data, limit=count), spec, count))
+
+
+def users_model() -> LoadedModel:
+    folder = SAMPLES / "snntorch"
+    return load_model(folder / "gender.pt", source=f"{folder / 'net.py'}:Net")
 
 
 def calibrated(architecture: str, preset: str, data: Path | str) -> tuple[nn.Module, int]:
     """The model with seeded weights, and the side of its images."""
     if architecture == USERS_MODEL:
-        folder = SAMPLES / "snntorch"
-        trained = load_model(folder / "gender.pt", source=f"{folder / 'net.py'}:Net")
+        trained = users_model()
         return trained.module, trained.card.input.size
     baseline = BASELINES[architecture]
     sizes = getattr(baseline, preset)

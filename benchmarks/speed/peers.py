@@ -1,4 +1,6 @@
-"""Other ways to run a network. Each takes the model and one batch, and returns a function."""
+"""Other ways to run a network. Each takes the model and one batch, and returns a function of
+any number of batches.
+"""
 
 import copy
 import sys
@@ -6,6 +8,7 @@ import tempfile
 import warnings
 from functools import lru_cache
 from pathlib import Path
+from timeit import repeat
 
 import torch
 from torch import nn
@@ -44,18 +47,27 @@ def _with_neurons(model, layer):
     return model.eval()
 
 
-def spikingjelly(model, batch):
+def _in_batches(forward, batch):
+    return lambda images: torch.cat([forward(part) for part in images.split(len(batch))])
+
+
+def in_spikingjelly(model):
     from benchmarks.training_step import Jelly
 
     return _with_neurons(model, Jelly)
 
 
+def spikingjelly(model, batch):
+    return _in_batches(in_spikingjelly(model), batch)
+
+
 def snntorch(model, batch):
-    return _with_neurons(model, SnnTorchLayer)
+    return _in_batches(_with_neurons(model, SnnTorchLayer), batch)
 
 
 def torch_compile(model, batch):
-    return torch.compile(copy.deepcopy(model), dynamic=False, options={"freezing": True})
+    compiled = torch.compile(copy.deepcopy(model), dynamic=False, options={"freezing": True})
+    return _in_batches(compiled, batch)
 
 
 @lru_cache(maxsize=1)
@@ -75,18 +87,40 @@ def onnx_runtime(model, batch):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = torch.get_num_threads()
     session = onnxruntime.InferenceSession(_exported(model, batch), options)
-    return lambda images: torch.from_numpy(session.run(None, {"images": images.numpy()})[0])
+    return _in_batches(
+        lambda x: torch.from_numpy(session.run(None, {"images": x.numpy()})[0]), batch
+    )
 
 
 def openvino(model, batch):
+    """With the faster of all threads on one batch, and a batch on each, as snnaudit has it."""
     # OpenVINO's converter sends telemetry when it is imported, and is not needed here.
     sys.modules["openvino.tools.ovc"] = None
     import openvino
 
-    core = openvino.Core()
-    settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": torch.get_num_threads()}
-    compiled = core.compile_model(core.read_model(_exported(model, batch)), "CPU", settings)
-    return lambda images: torch.from_numpy(compiled(images.numpy())[0])
+    core, threads = openvino.Core(), torch.get_num_threads()
+
+    def on_streams(streams):
+        settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads}
+        network = core.read_model(_exported(model, batch))
+        compiled = core.compile_model(network, "CPU", settings | {"NUM_STREAMS": streams})
+        queue, scores = openvino.AsyncInferQueue(compiled, streams), {}
+        queue.set_callback(lambda done, n: scores.update({n: done.get_output_tensor().data.copy()}))
+
+        def run(images):
+            parts = images.split(len(batch))
+            for number, part in enumerate(parts):
+                queue.start_async(part.numpy(), number)
+            queue.wait_all()
+            return torch.cat([torch.from_numpy(scores[number]) for number in range(len(parts))])
+
+        return run
+
+    trial = batch.repeat(threads, 1, 1, 1)
+    return min(
+        map(on_streams, {1, threads}),
+        key=lambda run: min(repeat(lambda: run(trial), number=1, repeat=3)),
+    )
 
 
 FRAMEWORKS = {"SpikingJelly": spikingjelly, "snnTorch": snntorch}
