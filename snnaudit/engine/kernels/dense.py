@@ -7,7 +7,7 @@ from numba import types
 from numba.core import cgutils
 from numpy import ndarray
 
-from snnaudit.compiling import compiled_in_place, unsigned
+from snnaudit.compiling import compiled_in_place
 from snnaudit.engine.kernels.vectors import intrinsic, load, load_at, multiply_add, store_at
 
 
@@ -16,16 +16,19 @@ def pad(x: ndarray, unit: float, out: ndarray) -> None:
     """x · unit in the middle of `out`, and zeros around it."""
     images, height, length, channels = x.shape
     top, left = (out.shape[1] - height) // 2, (out.shape[2] - length) // 2 * channels
-    rows, lines = x.reshape(images, height, -1), out.reshape(images, out.shape[1], -1)
-    for image in range(images):
-        for y in range(out.shape[1]):
-            line, inside = lines[image, y], top <= y < top + height
-            for n in range(unsigned(left if inside else len(line))):
-                line[n] = line[unsigned(len(line) - 1) - n] = 0
-            if inside:
-                row = rows[image, y - top]
-                for n in range(unsigned(len(row))):
-                    line[unsigned(left) + n] = np.float32(row[n]) * unit
+    size, line = length * channels, out.shape[2] * channels
+    if x.size == out.size:
+        images, height, size = 1, 1, x.size
+    source, target, done = x.reshape(-1), out.reshape(-1), 0
+    for row in range(images * height + 1):
+        start = (row + (2 * (row // height) + 1) * top) * line + left
+        start = start if row < images * height else len(target)
+        gap, now, inside = target[done:start], source[row * size : (row + 1) * size], target[start:]
+        for n in range(len(gap)):
+            gap[n] = 0
+        for n in range(len(now)):
+            inside[n] = np.float32(now[n]) * unit
+        done = start + size
 
 
 @compiled_in_place

@@ -21,7 +21,6 @@ class Geometry:
         rank = synapse.weight.ndim - 2
         self._shape, axes = shape, list(range(len(shape)))
         self._channels_last = (*axes[: -1 - rank], *axes[len(shape) - rank :], axes[-1 - rank])
-        self._channels_back = tuple(np.argsort(self._channels_last).tolist())
         self.images, self.channels = prod(shape[: -1 - rank]), shape[-1 - rank]
         self.sides = _two(shape[len(shape) - rank :], 1)
         self.kernel, self.stride = _two(synapse.weight.shape[2:], 1), _two(synapse.stride, 1)
@@ -43,7 +42,11 @@ class Geometry:
             self.weight = np.pad(self.weight, [(0, spare), (0, 0), (0, 0), (0, 0)])
         bias = torch.zeros(self._outputs) if synapse.bias is None else synapse.bias.detach()
         self.bias = np.pad(bias.float().expand(self._outputs).numpy(), (0, spare))
-        self._room = (*shape[: -1 - rank], *self.out_sides[2 - rank :].tolist(), len(self.bias))
+        pixels = (*shape[: -1 - rank], *self.out_sides[2 - rank :].tolist())
+        self._room = (prod(pixels), len(self.bias))
+        result = torch.empty(*pixels, len(self.bias), device="meta")[..., : self._outputs]
+        result = result.movedim(-1, synapse.channel_dim)
+        self._result = (result.shape, result.stride())
 
     def windows(self, grid: ndarray) -> ndarray:
         """Of [images, padded rows, padded columns], what lies at each output's first tap."""
@@ -65,9 +68,8 @@ class Geometry:
 
     def output(self) -> tuple[Tensor, ndarray]:
         """Room for the result: as the synapse gives it, and as [pixels, channels]."""
-        room = aligned(prod(self._room), np.float32).reshape(self._room)
-        result = room[..., : self._outputs].transpose(self._channels_back)
-        return torch.from_numpy(result), room.reshape(-1, self._room[-1])
+        room = torch.empty(self._room, dtype=torch.float32)
+        return room.as_strided(*self._result), room.numpy()
 
 
 def tile_width(outputs: int, choices: tuple[int, ...]) -> int:
