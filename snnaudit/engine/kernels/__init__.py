@@ -7,7 +7,7 @@ import torch
 
 from snnaudit.engine.kernels.counts import Counts, fit_in_bytes
 from snnaudit.engine.kernels.dense_synapse import DenseSynapse, GroupedSynapse
-from snnaudit.engine.kernels.event_synapse import EventSynapse
+from snnaudit.engine.kernels.event_synapse import EventSynapse, FiringSynapse
 from snnaudit.engine.kernels.firing import FastNeuron
 from snnaudit.engine.kernels.geometry import Geometry
 from snnaudit.engine.kernels.memory import keep_freed_memory
@@ -15,6 +15,7 @@ from snnaudit.engine.kernels.pooling import FastPool
 from snnaudit.engine.kernels.products import SpikeProduct
 from snnaudit.hardware.neuron import ChipNeuron
 from snnaudit.network import Graph, Neuron, Node, Spikes, Synapse, ops
+from snnaudit.network.graph import leaves
 
 
 def choose_kernels(graph: Graph) -> None:
@@ -40,7 +41,7 @@ def choose_kernels(graph: Graph) -> None:
             assert source.spikes is not None
             node.become(SpikeProduct(source.spikes.unit), counts[source], node.args[1])
         elif isinstance(op, Neuron):
-            _fire_fast(node, op, [user for user in users[node] if user.op == ops.Pick(0)], counts)
+            _fire_fast(node, op, users, counts)
         else:
             counts.follow(node)
             if pool := FastPool.of(node):
@@ -65,7 +66,8 @@ def _steps(node: Node) -> int:
     return time.size if time and (time.dim, time.size * time.inner) == (0, node.shape[0]) else 1
 
 
-def _fire_fast(node: Node, neuron: Neuron, picks: list[Node], counts: Counts) -> None:
+def _fire_fast(node: Node, neuron: Neuron, users: dict[Node, list[Node]], counts: Counts) -> None:
+    picks = [user for user in users[node] if user.op == ops.Pick(0)]
     in_bytes = all(fit_in_bytes(pick.spikes) for pick in picks)
     drive, *state = node.args
     if isinstance(neuron, ChipNeuron):
@@ -73,7 +75,12 @@ def _fire_fast(node: Node, neuron: Neuron, picks: list[Node], counts: Counts) ->
     elif FastNeuron.takes(neuron) and all(before is None for before in state):
         constant = drive.op == ops.Repeat(neuron.steps)
         fast = FastNeuron(neuron, constant_input=constant, in_bytes=in_bytes)
-        node.become(fast, drive.args[0] if constant else drive)
+        alike = not leaves(vars(neuron.dynamics), torch.Tensor)
+        alone = isinstance(drive.op, EventSynapse) and users[drive] == [node]
+        if in_bytes and alike and alone and drive.op.steps == neuron.steps:
+            node.become(FiringSynapse(drive.op, fast.constants()), *drive.args)
+        else:
+            node.become(fast, drive.args[0] if constant else drive)
     else:
         return
     for pick in picks if in_bytes else ():

@@ -1,7 +1,9 @@
 """A synapse on bytes that count spikes, whose work is in proportion to their number."""
 
+from dataclasses import dataclass
 from functools import partial
 from math import ceil, prod, sqrt
+from typing import Any
 
 import numpy as np
 from numpy import ndarray
@@ -9,10 +11,11 @@ from torch import Tensor
 
 from snnaudit.engine.kernels import events
 from snnaudit.engine.kernels.cuts import Cut
+from snnaudit.engine.kernels.firing import firing_room
 from snnaudit.engine.kernels.geometry import Geometry, tile_width, tiled
 from snnaudit.engine.kernels.memory import scratch
 from snnaudit.engine.kernels.vectors import REGISTER, width
-from snnaudit.network import Spikes
+from snnaudit.network import Firing, Spikes
 
 TILE_WIDTHS = tuple(lanes for lanes in (8, 16, 24, 32, 48, 64, 128) if lanes <= 8 * REGISTER)
 PASS_BYTES = 32 << 10
@@ -42,7 +45,8 @@ class EventSynapse:
         windows, passes, plane = cut.distances()
         block = ceil(len(windows) / ceil(len(windows) * cut.steps * lanes * 4 / BLOCK_BYTES))
         self._cell, self._sums = cut.rows * cut.channels, block * cut.steps * lanes
-        self._plan = (width(lanes), windows, passes, (self._cell, cut.columns, plane, block))
+        sizes = (self._cell, cut.columns, plane, block, cut.steps)
+        self._plan = (width(lanes), windows, passes, sizes)
 
     @staticmethod
     def cycles(geometry: Geometry, spikes: Spikes, steps: int) -> float:
@@ -52,7 +56,13 @@ class EventSynapse:
         cut = _cut(geometry, spikes, steps, weight_bytes=4)
         return cut.cycles if prod(cut.planes) * cut.rows < 2**31 else np.inf
 
-    def __call__(self, counts: Tensor) -> Tensor:
+    @property
+    def steps(self) -> int:
+        """How many it takes together."""
+        return self._cut.steps
+
+    def __call__(self, counts: Tensor, neuron: tuple[Any, ...] | None = None) -> Tensor:
+        """Given a neuron's constants, the result is its spikes in bytes."""
         geometry, steps, cells = self._cut.geometry, self._cut.steps, len(self._words[0])
         x, size = geometry.pixels(counts), prod(self._planes)
         spare = self._planes[-2] * self._planes[-1] - geometry.channels
@@ -63,10 +73,23 @@ class EventSynapse:
         marks = scratch("marks", cells + 1, np.uint32)
         listed = scratch("events", cells * self._cell + events.ROUND, np.uint32)
         events.list_events(planes, *self._words, self._high_halves, marks, listed)
-        result, out = geometry.output()
-        rooms = (scratch("sums", self._sums, np.float32), out.reshape(steps, -1, out.shape[1]))
-        events.add_events(*self._plan, marks, listed, *self._weighing, *rooms)
+        result, out = geometry.output(np.uint8 if neuron else np.float32)
+        sums, firing, out = scratch("sums", self._sums, np.float32), None, out.ravel()
+        if neuron:
+            firing, out = (out, scratch("fired", self._sums, np.uint8), firing_room(), neuron), sums
+        events.add_events(*self._plan, marks, listed, *self._weighing, sums, firing, out)
         return result
+
+
+@dataclass(frozen=True)
+class FiringSynapse:
+    """A synapse and the neurons that it alone feeds, whose input never leaves the cache."""
+
+    synapse: EventSynapse
+    constants: tuple[Any, ...]
+
+    def __call__(self, counts: Tensor) -> Firing:
+        return Firing(self.synapse(counts, self.constants), None, None)
 
 
 def _cut(geometry: Geometry, spikes: Spikes, steps: int, weight_bytes: int) -> Cut:

@@ -16,6 +16,7 @@ from numba import types
 from numpy import ndarray
 
 from snnaudit.compiling import compiled, compiled_in_place, inlined, unsigned
+from snnaudit.engine.kernels.firing import fire
 from snnaudit.engine.kernels.memory import CACHE_LINE
 from snnaudit.engine.kernels.vectors import (
     FLOAT,
@@ -111,34 +112,37 @@ def add_events(
     lanes: np.void,
     windows: ndarray,
     passes: ndarray,
-    sizes: tuple[int, int, int, int],
+    sizes: tuple[int, int, int, int, int],
     marks: ndarray,
     events: ndarray,
     weights: ndarray,
     unit: float,
     bias: ndarray,
     sums: ndarray,
+    firing: Any,
     out: ndarray,
 ) -> None:
-    """out = bias + unit · Σ count · row, as [steps, pixels, outputs].
+    """out = bias + unit · Σ count · row, for each step, pixel and output.
 
     `windows` has each pixel's first cell, and `passes` how far from it each pass starts. `weights`
     is [tiles, passes, rows, lanes]; the last tile may overlap another. `sums` is room for `block`
-    pixels of one tile.
+    pixels of one tile. With `firing`, the sums go to neurons instead of `out`: it holds their spikes,
+    room for a block's, and the rest of what `fire` takes.
     """
-    cell_size, span, plane, block = sizes
-    size, (steps, pixels, outputs) = len(lanes["lanes"]), out.shape
+    cell_size, span, plane, block, steps = sizes
+    size, pixels, outputs = len(lanes["lanes"]), len(windows), len(bias)
     listed, line = (marks, events, cell_size, span), CACHE_LINE // weights.itemsize
     for low in range(0, pixels, block):
         high = min(low + block, pixels)
+        area = (high - low) * size
         for tile in range(len(weights)):
             first = min(tile * size, outputs - size)
             for number in range(len(passes)):
-                rows, is_last = weights[tile, number], number == len(passes) - 1
-                source, read, read_step = (sums, 0, size) if number else (bias, first, 0)
-                target, write, by_pixel, by_step = sums, 0, steps * size, size
-                if is_last:
-                    target, write = out[0, 0], low * outputs + first
+                rows, goes_out = weights[tile, number], firing is None and number == len(passes) - 1
+                source, read, moves = (sums, 0, 1) if number else (bias, first, 0)
+                target, write, by_pixel, by_step = sums, 0, size, area
+                if goes_out:
+                    target, write = out, low * outputs + first
                     by_pixel, by_step = outputs, pixels * outputs
                 # Each pixel fetches a share of the next pass's rows, which follow these.
                 ahead, lines = rows.size, rows.size // line // (high - low) + 1
@@ -152,13 +156,21 @@ def add_events(
                         total = lasting = _add_run(lasting, lanes, rows, listed, cell)
                         if step < steps - 1:
                             total = _add_run(lasting, lanes, rows, listed, cell + plane)
-                        at = write + step * by_step
-                        store(add_product(load(lanes, source, read), unit, total), target, at)
-                        if is_last:
+                        before, at = load(lanes, source, read + moves * step * area), write + step * by_step
+                        store(add_product(before, unit, total), target, at)
+                        if goes_out:
                             for lane in range(0, size, CACHE_LINE // 4):
                                 prefetch(target, at + 2 * by_pixel + lane)
-                        cell, read = cell + 2 * plane, read + read_step
-                    write += by_pixel
+                        cell += 2 * plane
+                    read, write = read + moves * size, write + by_pixel
+            if firing is not None:
+                spikes, fired, room, constants = firing
+                fired = fired[: steps * area]
+                fire(sums[: steps * area].reshape(steps, -1), fired.reshape(steps, -1), room, *constants)
+                for step in range(steps):
+                    for pixel in range(high - low):
+                        at = (step * pixels + low + pixel) * outputs + first
+                        store(load(lanes, fired, step * area + pixel * size), spikes, at)
 
 
 @inlined

@@ -1,5 +1,6 @@
 """All steps of a neuron layer in one pass over memory, with the very roundings of `Dynamics`."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,8 @@ from numba.extending import overload
 from numpy import ndarray
 from torch import Tensor
 
-from snnaudit.compiling import compiled, unsigned
-from snnaudit.engine.kernels.memory import in_memory_order
+from snnaudit.compiling import compiled_in_place, unsigned
+from snnaudit.engine.kernels.memory import as_tensor, in_memory_order, scratch
 from snnaudit.network import Firing, Neuron
 
 BLOCK = 1024
@@ -45,8 +46,8 @@ class FastNeuron:
         by_step, order, shape, out_strides, dtype, arguments = self._plans[strides]
         drive = x.numpy().reshape(by_step).transpose(order).reshape(by_step[0], -1)
         spikes = np.empty((self._neuron.steps, drive.shape[1]), dtype)
-        fire(np.ascontiguousarray(drive), spikes, *arguments)
-        return Firing(torch.from_numpy(spikes).as_strided(shape, out_strides), None, None)
+        fire(np.ascontiguousarray(drive), spikes, firing_room(), *arguments)
+        return Firing(as_tensor(spikes, shape, out_strides), None, None)
 
     def _plan(self, x: Tensor) -> tuple[Any, ...]:
         """The spikes lie in memory as the input does, but for the first axis, which is slowest."""
@@ -56,10 +57,12 @@ class FastNeuron:
         back = sorted(range(len(order)), key=order.__getitem__)
         spikes = torch.empty(steps, *drive.shape[1:], device="meta").permute(back).flatten(0, 1)
         dtype = np.uint8 if self._in_bytes else np.float32
-        constants = self._constants(by_step[:1].shape, order)
+        constants = self.constants(by_step[:1].shape, order)
         return by_step.shape, order, spikes.shape, spikes.stride(), dtype, constants
 
-    def _constants(self, shape: torch.Size, order: list[int]) -> tuple[Any, ...]:
+    def constants(self, shape: Sequence[int] = (), order: Sequence[int] = ()) -> tuple[Any, ...]:
+        """As `fire` takes them. Those that vary are for neurons of this shape, in this order."""
+
         def laid_out(value: Any, idle: float | None = None) -> Any:
             if isinstance(value, Tensor):
                 return value.float().expand(shape).permute(order).flatten().contiguous().numpy()
@@ -86,6 +89,10 @@ class FastNeuron:
         )
 
 
+def firing_room() -> ndarray:
+    return scratch("firing", 2 * BLOCK, np.float32)
+
+
 def at(constant: Any, neuron: Any) -> Any:
     """A constant's value for one neuron."""
 
@@ -97,10 +104,11 @@ def _at(constant, neuron):  # type: ignore[no-untyped-def]
     return lambda constant, neuron: constant
 
 
-@compiled
+@compiled_in_place
 def fire(
     drive: ndarray,
     spikes: ndarray,
+    room: ndarray,
     initial: Any,
     current_decay: Any,
     decay: Any,
@@ -118,10 +126,10 @@ def fire(
     """Each constant is a float32, or one for every neuron. Whatever is None is compiled away.
 
     A spike fires at v ≥ level; with `most`, they are counted in v / level. A reset is to `rest`,
-    or by `drop` for each spike. Without a `size`, `spikes` is bytes.
+    or by `drop` for each spike. Without a `size`, `spikes` is bytes. `room` is for two blocks.
     """
     steps, neurons = spikes.shape
-    membranes, currents = np.empty(BLOCK, np.float32), np.empty(BLOCK, np.float32)
+    membranes, currents = room[:BLOCK], room[BLOCK:]
     zero, one = float32(0), float32(1)
     for start in range(0, neurons, BLOCK):
         first, count = unsigned(start), unsigned(min(BLOCK, neurons - start))

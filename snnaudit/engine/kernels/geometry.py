@@ -8,7 +8,7 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
-from snnaudit.engine.kernels.memory import aligned
+from snnaudit.engine.kernels.memory import aligned, as_tensor
 from snnaudit.network import Synapse
 
 NARROWEST = 8
@@ -66,10 +66,10 @@ class Geometry:
             values = room
         return values.reshape(self._as_images)
 
-    def output(self) -> tuple[Tensor, ndarray]:
+    def output(self, dtype: type[np.number] = np.float32) -> tuple[Tensor, ndarray]:
         """Room for the result: as the synapse gives it, and as [pixels, channels]."""
-        room = torch.empty(self._room, dtype=torch.float32)
-        return room.as_strided(*self._result), room.numpy()
+        room = aligned(prod(self._room), dtype).reshape(self._room)
+        return as_tensor(room, *self._result), room
 
 
 def tile_width(outputs: int, choices: tuple[int, ...]) -> int:

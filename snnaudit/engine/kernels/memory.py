@@ -1,9 +1,11 @@
 """Tensors as they lie in memory."""
 
 import threading
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 CACHE_LINE = 64
@@ -25,6 +27,12 @@ def scratch(purpose: str, size: int, dtype: Any) -> np.ndarray:
     if len(rooms.get(purpose, ())) < size:
         rooms[purpose] = aligned(size, dtype)
     return rooms[purpose][:size]
+
+
+def as_tensor(values: np.ndarray, shape: Sequence[int], strides: Sequence[int]) -> Tensor:
+    """Not torch's own view, which gives up the interpreter's lock and must wait to get it back."""
+    in_bytes = [stride * values.itemsize for stride in strides]
+    return torch.from_numpy(np.ndarray(shape, values.dtype, values, strides=in_bytes))
 
 
 def in_memory_order(x: Tensor, kept: int) -> tuple[Tensor, list[int]]:
