@@ -57,10 +57,12 @@ class ChipNeuron(Neuron):
     def __call__(  # type: ignore[override]
         self, x: Tensor | None, v: Tensor | None = None, i: Tensor | None = None, *, offset: Tensor
     ) -> ChipFiring:
-        layout = self.layout.following(offset if x is None else x)
+        guide = offset if x is None else x
+        if (layout := self._known.get(key := (guide.shape, guide.stride()))) is None:
+            layout = self._known[key] = self.layout.following(guide)
         sums = offset.new_zeros(1, 1, 1) if x is None else layout.rows(x)
         v, i = (None if state is None else layout.rows(state) for state in (v, i))
-        rows = [sums, layout.cycle(offset), v, i]
+        rows = [sums, self._cycle(layout, offset), v, i]
         replay = self._form(rows)(layout, *rows)
         spikes = layout.restore(replay.spikes).to(torch.uint8 if self.in_bytes else self.dtype)
         size = self.dynamics.spike_size
@@ -69,6 +71,15 @@ class ChipNeuron(Neuron):
         v, i = (None if state is None else layout.restore(state) for state in replay[1:3])
         saturations, wraps, overflows = replay.counts
         return ChipFiring(spikes, v, i, saturations, wraps, overflows)
+
+    def _cycle(self, layout: Layout, offset: Tensor) -> Tensor:
+        """A constant offset is the same tensor in every call, and is laid out once."""
+        known, rows = self._known.get(layout, (None, None))
+        if known is not offset:
+            rows = layout.cycle(offset)
+            if 0 in offset.stride() and not offset.requires_grad:
+                self._known[layout] = offset, rows
+        return rows
 
     def _form(self, rows: list[Tensor | None]) -> Callable[..., Replay]:
         given = [value for value in rows if value is not None]
@@ -120,7 +131,7 @@ class ChipNeuron(Neuron):
         from snnaudit.hardware import kernels
 
         room, inputs, spikes, counts = self._arrays(layout, x, offset, np.int32)
-        states = torch.empty(2 if self.keeps_state else 0, *spikes.shape, dtype=torch.float64)
+        states = np.empty((2, *spikes.shape)) if self.keeps_state else None
         fresh = np.zeros_like(room[:1])
         firsts = (fresh if state is None else state[0].int().numpy() for state in (v, i))
         scale, register = self.cell.offset_scale, self.register
@@ -132,9 +143,9 @@ class ChipNeuron(Neuron):
             *firsts,
             spikes.numpy(),
             counts.numpy(),
-            states.numpy() if self.keeps_state else None,
+            states,
         )
-        v, i = states if self.keeps_state else (None, None)
+        v, i = (None, None) if states is None else torch.from_numpy(states)
         return Replay(spikes, v, i, counts)
 
     def replay_float(self, layout: Layout, x: Tensor, offset: Tensor, v: None, i: None) -> Replay:
@@ -163,7 +174,7 @@ class ChipNeuron(Neuron):
         block = min(cycle * -(-BLOCK // cycle) if cycle <= 2 * BLOCK else BLOCK, neurons)
 
         def spread(rows: Tensor) -> np.ndarray:
-            length, values = rows.shape[-1], rows.detach().numpy()
+            length, values = rows.shape[-1], rows.numpy(force=rows.requires_grad)
             repeats = (neurons if block % length else block) // length
             return np.tile(values, repeats) if repeats > 1 else values
 
@@ -171,8 +182,8 @@ class ChipNeuron(Neuron):
             rows = [spread(layout.cycle(each)[0, 0]).astype(dtype) for each in self.cell.registers]
             registers = np.stack([np.resize(row, max(map(len, rows))) for row in rows])
             self._known[layout, block] = registers
-        spikes = torch.empty(layout.steps, layout.images, neurons, dtype=torch.uint8)
-        counts = torch.zeros(len(EVENTS), layout.images, dtype=torch.int64)
+        spikes = torch.from_numpy(np.empty((layout.steps, layout.images, neurons), np.uint8))
+        counts = torch.from_numpy(np.zeros((len(EVENTS), layout.images), np.int64))
         return np.empty((3, block), dtype), [spread(x), spread(offset), registers], spikes, counts
 
 

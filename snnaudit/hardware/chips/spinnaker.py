@@ -119,7 +119,7 @@ class SpinnakerCell(Cell):
     def threshold(self) -> Tensor:
         return self.v_thresh
 
-    @property
+    @cached_property
     def registers(self) -> tuple[Tensor, ...]:
         return exact(self.unit).log2(), self.resistance, self.decay, self.v_thresh
 
