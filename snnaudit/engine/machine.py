@@ -17,7 +17,7 @@ from snnaudit.network.tracing import record
 MAX_BATCH = 128
 BATCH_VALUES = 1 << 20
 """The largest activation of a batch should stay in a processor's cache."""
-NARROW, CALLS = 1 << 16, 64
+NARROW, CALLS = 1 << 16, 48
 """In a network with smaller activations and more calls, Python's time is worth a larger batch."""
 SHARING_BATCH = 4
 """A wide model's weights come from main memory, so even then a few images share each fetch."""
@@ -33,7 +33,7 @@ def capture_for_speed(module: nn.Module, images: Tensor) -> Graph:
         prod(node.shape) * (1 if node.step is None else single.timesteps) for node in single.nodes
     )
     fewest = min(SHARING_BATCH, 2 * SHARING_BATCH * BATCH_VALUES // largest)
-    deep = min(max(len(single.nodes) // CALLS, 1), 4) if largest <= NARROW else 1
+    deep = min(max(round(len(single.nodes) / CALLS), 1), 4) if largest <= NARROW else 1
     size = min(max(deep * BATCH_VALUES // largest, fewest, 1), MAX_BATCH)
     return capture(module, images[torch.arange(size) % len(images)])
 

@@ -7,7 +7,7 @@ from torch.nn import functional
 
 from snnaudit.engine import Machine
 from snnaudit.engine.activity import OPERATIONS
-from snnaudit.engine.kernels import choose_kernels
+from snnaudit.engine.kernels import choose_kernels, event_synapse
 from snnaudit.hardware import load_profile, lower
 from snnaudit.network import Dynamics, NeuronLayer, OperationCounter, Synapse, capture, run
 
@@ -106,3 +106,47 @@ def test_a_chip_counts_whole_spikes_where_float32_falls_short_of_them(profile):
     )
     assert torch.equal(run(rounded, x)["scores"], run(plain, x)["scores"])
     assert torch.equal(Machine(rounded)(x)["scores"], Machine(plain)(x)["scores"])
+
+
+class Residual(nn.Module):
+    """Real weights, so that an addition in another order would show."""
+
+    def __init__(self, width, **dynamics):
+        super().__init__()
+        torch.manual_seed(0)
+        self.convs = nn.ModuleList(nn.Conv2d(n, width, 3, padding=1) for n in (3, *[width] * 4))
+        self.layers = nn.ModuleList(Layer(threshold=0.25, **dynamics) for _ in range(4))
+
+    def forward(self, x):
+        (stem, a, b, c, d), (one, two, three, four) = self.convs, self.layers
+        analog = stem(x.repeat(STEPS, 1, 1, 1))
+        spikes = two(a(one(analog)))
+        analog = analog + c(three(b(spikes) + spikes))
+        return (d(four(analog)) + analog).flatten(1).unflatten(0, (STEPS, -1)).sum(0)
+
+
+@pytest.mark.parametrize("width", [64, 88])
+@pytest.mark.parametrize(
+    "dynamics",
+    [{"decay": 0.5}, NEURONS["graded"] | {"reset": "subtract"}],
+    ids=["binary", "graded"],
+)
+def test_a_synapse_that_adds_and_fires_by_itself_changes_no_bit(width, dynamics, monkeypatch):
+    monkeypatch.setattr(event_synapse, "BLOCK_BYTES", 10_000)
+    dynamics = {name: value for name, value in dynamics.items() if name != "threshold"}
+    x = torch.randn(2, 3, 7, 5, generator=torch.Generator().manual_seed(0))
+    graph = capture(Residual(width, **dynamics), x)
+    fused, apart = graph.copy(), graph.copy()
+    choose_kernels(fused)
+    names = [node.name for node in fused.nodes]
+    assert names.count("FiringSynapse") == 2 and "add" not in names
+    # What a second node reads is never fused.
+    users = apart.users()
+    monkeypatch.setattr(
+        apart,
+        "users",
+        lambda: {n: 2 * u if n.name in ("Synapse", "add") else u for n, u in users.items()},
+    )
+    choose_kernels(apart)
+    assert "FiringSynapse" not in [node.name for node in apart.nodes]
+    assert torch.equal(run(fused, x)["scores"], run(apart, x)["scores"])

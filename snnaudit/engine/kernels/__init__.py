@@ -5,11 +5,11 @@ from functools import cache
 
 import torch
 
-from snnaudit.engine.kernels.counts import Counts, fit_in_bytes
+from snnaudit.engine.kernels.counts import Counts, FromBytes, fit_in_bytes
 from snnaudit.engine.kernels.dense_synapse import DenseSynapse, GroupedSynapse
 from snnaudit.engine.kernels.event_synapse import EventSynapse, FiringSynapse
 from snnaudit.engine.kernels.firing import FastNeuron
-from snnaudit.engine.kernels.geometry import Geometry
+from snnaudit.engine.kernels.geometry import NARROWEST, Geometry
 from snnaudit.engine.kernels.memory import keep_freed_memory
 from snnaudit.engine.kernels.pooling import FastPool
 from snnaudit.engine.kernels.products import SpikeProduct
@@ -42,7 +42,7 @@ def choose_kernels(graph: Graph) -> None:
             node.become(SpikeProduct(source.spikes.unit), counts[source], node.args[1])
         elif isinstance(op, Neuron):
             _fire_fast(node, op, users, counts)
-        else:
+        elif not _add_in_synapse(node, users, counts):
             counts.follow(node)
             if pool := FastPool.of(node):
                 node.become(pool, source)
@@ -64,6 +64,21 @@ def _steps(node: Node) -> int:
     """
     time = node.time
     return time.size if time and (time.dim, time.size * time.inner) == (0, node.shape[0]) else 1
+
+
+def _add_in_synapse(node: Node, users: dict[Node, list[Node]], counts: Counts) -> bool:
+    """Let a synapse add the shortcut itself, if nothing else reads its sums."""
+    if node.name != "add" or node.kwargs or len(node.inputs) != 2:
+        return False
+    for branch, shortcut in (node.inputs, node.inputs[::-1]):
+        if not isinstance(synapse := branch.op, EventSynapse) or len(branch.args) > 1:
+            continue
+        alike = (branch.shape, branch.dtype) == (shortcut.shape, shortcut.dtype)
+        if alike and users[branch] == [node] and synapse.geometry.outputs >= NARROWEST:
+            in_bytes = shortcut in counts and shortcut.op == FromBytes(1)
+            node.become(synapse, *branch.args, counts[shortcut] if in_bytes else shortcut)
+            return True
+    return False
 
 
 def _fire_fast(node: Node, neuron: Neuron, users: dict[Node, list[Node]], counts: Counts) -> None:

@@ -39,7 +39,8 @@ class EventSynapse:
         """Time is the slowest part of the input's first axis."""
         cut, rows, step = _weight_rows(geometry, spikes, steps)
         lanes = tile_width(len(geometry.weight), TILE_WIDTHS)
-        self._cut, self._planes, self._words = cut, cut.planes, cut.words()
+        self.geometry, self.steps = geometry, cut.steps
+        self._planes, self._words = cut.planes, cut.words()
         self._weighing = (tiled(rows, lanes), np.float32(spikes.unit * step), geometry.bias)
         self._high_halves = events.HIGH_HALVES[rows.dtype.type]
         windows, passes, plane = cut.distances()
@@ -56,14 +57,11 @@ class EventSynapse:
         cut = _cut(geometry, spikes, steps, weight_bytes=4)
         return cut.cycles if prod(cut.planes) * cut.rows < 2**31 else np.inf
 
-    @property
-    def steps(self) -> int:
-        """How many it takes together."""
-        return self._cut.steps
-
-    def __call__(self, counts: Tensor, neuron: tuple[Any, ...] | None = None) -> Tensor:
-        """Given a neuron's constants, the result is its spikes in bytes."""
-        geometry, steps, cells = self._cut.geometry, self._cut.steps, len(self._words[0])
+    def __call__(
+        self, counts: Tensor, shortcut: Tensor | None = None, neuron: tuple[Any, ...] = ()
+    ) -> Tensor:
+        """Add a `shortcut` of floats or bytes. Given a neuron's constants, fire it in bytes."""
+        geometry, steps, cells = self.geometry, self.steps, len(self._words[0])
         x, size = geometry.pixels(counts), prod(self._planes)
         spare = self._planes[-2] * self._planes[-1] - geometry.channels
         x = np.pad(x, [(0, 0)] * 3 + [(0, spare)]) if spare else x
@@ -73,11 +71,12 @@ class EventSynapse:
         marks = scratch("marks", cells + 1, np.uint32)
         listed = scratch("events", cells * self._cell + events.ROUND, np.uint32)
         events.list_events(planes, *self._words, self._high_halves, marks, listed)
+        added = None if shortcut is None else geometry.like_output(shortcut)
         result, out = geometry.output(np.uint8 if neuron else np.float32)
         sums, firing, out = scratch("sums", self._sums, np.float32), None, out.ravel()
         if neuron:
             firing, out = (out, scratch("fired", self._sums, np.uint8), firing_room(), neuron), sums
-        events.add_events(*self._plan, marks, listed, *self._weighing, sums, firing, out)
+        events.add_events(*self._plan, marks, listed, *self._weighing, added, sums, firing, out)
         return result
 
 
@@ -88,8 +87,8 @@ class FiringSynapse:
     synapse: EventSynapse
     constants: tuple[Any, ...]
 
-    def __call__(self, counts: Tensor) -> Firing:
-        return Firing(self.synapse(counts, self.constants), None, None)
+    def __call__(self, counts: Tensor, shortcut: Tensor | None = None) -> Firing:
+        return Firing(self.synapse(counts, shortcut, self.constants), None, None)
 
 
 def _cut(geometry: Geometry, spikes: Spikes, steps: int, weight_bytes: int) -> Cut:

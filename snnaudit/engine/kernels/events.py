@@ -35,6 +35,8 @@ WORD = 64
 """How many inputs are scanned at once. The scan may read one word and a byte past the last."""
 SPLIT, BATCH = 2048, 128
 """How many inputs are split into planes, and how many words are scanned, at a time."""
+AHEAD = 8
+"""How many pixels early a shortcut is fetched."""
 ROUND = 4
 """Events are written this many at a time, used or not, so that a few need no branch."""
 
@@ -118,59 +120,77 @@ def add_events(
     weights: ndarray,
     unit: float,
     bias: ndarray,
+    shortcut: ndarray | None,
     sums: ndarray,
     firing: Any,
     out: ndarray,
 ) -> None:
-    """out = bias + unit · Σ count · row, for each step, pixel and output.
+    """out = bias + unit · Σ count · row + shortcut, for each step, pixel and output.
 
     `windows` has each pixel's first cell, and `passes` how far from it each pass starts. `weights`
     is [tiles, passes, rows, lanes]; the last tile may overlap another. `sums` is room for `block`
-    pixels of one tile. With `firing`, the sums go to neurons instead of `out`: it holds their spikes,
-    room for a block's, and the rest of what `fire` takes.
+    pixels of one tile. With `firing`, they go to neurons instead of `out`: it holds the spikes,
+    room for a block of them, and the rest of what `fire` takes.
     """
     cell_size, span, plane, block, steps = sizes
     size, pixels, outputs = len(lanes["lanes"]), len(windows), len(bias)
     listed, line = (marks, events, cell_size, span), CACHE_LINE // weights.itemsize
     for low in range(0, pixels, block):
-        high = min(low + block, pixels)
-        area = (high - low) * size
+        count = min(block, pixels - low)
         for tile in range(len(weights)):
             first = min(tile * size, outputs - size)
+            # Where the block starts, and how far apart its steps and its pixels lie.
+            in_sums = (0, count * size, size)
+            in_out = (low * outputs + first, pixels * outputs, outputs)
             for number in range(len(passes)):
-                rows, goes_out = weights[tile, number], firing is None and number == len(passes) - 1
-                source, read, moves = (sums, 0, 1) if number else (bias, first, 0)
-                target, write, by_pixel, by_step = sums, 0, size, area
-                if goes_out:
-                    target, write = out, low * outputs + first
-                    by_pixel, by_step = outputs, pixels * outputs
+                goes_out = shortcut is None and firing is None and number == len(passes) - 1
+                source, read = (sums, in_sums) if number else (bias, (first, 0, 0))
+                target, write = (out, in_out) if goes_out else (sums, in_sums)
                 # Each pixel fetches a share of the next pass's rows, which follow these.
-                ahead, lines = rows.size, rows.size // line // (high - low) + 1
-                for pixel in range(unsigned(low), unsigned(high)):
+                rows = weights[tile, number]
+                ahead, lines = rows.size, rows.size // line // count + 1
+                for pixel in range(count):
                     for _ in range(lines):
                         prefetch(rows, ahead)
                         ahead = opaque(ahead + line)
-                    cell = np.intp(windows[pixel] + passes[number])
+                    cell = np.intp(windows[unsigned(low + pixel)] + passes[number])
                     total = lasting = zeros(lanes, weights)
                     for step in range(steps):
                         total = lasting = _add_run(lasting, lanes, rows, listed, cell)
                         if step < steps - 1:
                             total = _add_run(lasting, lanes, rows, listed, cell + plane)
-                        before, at = load(lanes, source, read + moves * step * area), write + step * by_step
-                        store(add_product(before, unit, total), target, at)
+                        before = load(lanes, source, _at(read, step, pixel))
+                        store(add_product(before, unit, total), target, _at(write, step, pixel))
                         if goes_out:
-                            for lane in range(0, size, CACHE_LINE // 4):
-                                prefetch(target, at + 2 * by_pixel + lane)
+                            _prefetch_tile(lanes, out, _at(write, step, pixel + 2))
                         cell += 2 * plane
-                    read, write = read + moves * size, write + by_pixel
+            if shortcut is not None:
+                target, write = (out, in_out) if firing is None else (sums, in_sums)
+                for step in range(steps):
+                    for pixel in range(count):
+                        _prefetch_tile(lanes, shortcut, _at(in_out, step, pixel + AHEAD))
+                        added = load(lanes, shortcut, _at(in_out, step, pixel))
+                        both = add_product(load(lanes, sums, _at(in_sums, step, pixel)), 1, added)
+                        store(both, target, _at(write, step, pixel))
             if firing is not None:
                 spikes, fired, room, constants = firing
-                fired = fired[: steps * area]
-                fire(sums[: steps * area].reshape(steps, -1), fired.reshape(steps, -1), room, *constants)
+                drive = sums[: steps * count * size].reshape(steps, -1)
+                fire(drive, fired[: drive.size].reshape(steps, -1), room, *constants)
                 for step in range(steps):
-                    for pixel in range(high - low):
-                        at = (step * pixels + low + pixel) * outputs + first
-                        store(load(lanes, fired, step * area + pixel * size), spikes, at)
+                    for pixel in range(count):
+                        tile_spikes = load(lanes, fired, _at(in_sums, step, pixel))
+                        store(tile_spikes, spikes, _at(in_out, step, pixel))
+
+
+@inlined
+def _at(layout: tuple[int, int, int], step: int, pixel: int) -> int:
+    return layout[0] + step * layout[1] + pixel * layout[2]
+
+
+@inlined
+def _prefetch_tile(lanes: np.void, array: ndarray, first: int) -> None:
+    for lane in range(0, len(lanes["lanes"]), CACHE_LINE // array.itemsize):
+        prefetch(array, first + lane)
 
 
 @inlined

@@ -65,7 +65,7 @@ class FastNeuron:
 
         def laid_out(value: Any, idle: float | None = None) -> Any:
             if isinstance(value, Tensor):
-                return value.float().expand(shape).permute(order).flatten().contiguous().numpy()
+                return value.float().expand(shape).permute(*order).flatten().contiguous().numpy()
             return None if value == idle else np.float32(value)
 
         d = self._neuron.dynamics

@@ -34,17 +34,17 @@ class Geometry:
             self.sides, self.stride = self.out_sides, self.kernel
         self._as_images = (self.images, *self.sides.tolist(), self.channels)
 
-        self._outputs, self.groups = len(synapse.weight), synapse.groups
-        spare = max(NARROWEST - self._outputs, 0)
+        self.outputs, self.groups = len(synapse.weight), synapse.groups
+        spare = max(NARROWEST - self.outputs, 0)
         weight = synapse.weight.detach().reshape(*synapse.weight.shape[:2], *self.kernel)
         self.weight = weight.numpy()
         if spare:
             self.weight = np.pad(self.weight, [(0, spare), (0, 0), (0, 0), (0, 0)])
-        bias = torch.zeros(self._outputs) if synapse.bias is None else synapse.bias.detach()
-        self.bias = np.pad(bias.float().expand(self._outputs).numpy(), (0, spare))
+        bias = torch.zeros(self.outputs) if synapse.bias is None else synapse.bias.detach()
+        self.bias = np.pad(bias.float().expand(self.outputs).numpy(), (0, spare))
         pixels = (*shape[: -1 - rank], *self.out_sides[2 - rank :].tolist())
         self._room = (prod(pixels), len(self.bias))
-        result = torch.empty(*pixels, len(self.bias), device="meta")[..., : self._outputs]
+        result = torch.empty(*pixels, len(self.bias), device="meta")[..., : self.outputs]
         result = result.movedim(-1, synapse.channel_dim)
         self._result = (result.shape, result.stride())
 
@@ -70,6 +70,12 @@ class Geometry:
         """Room for the result: as the synapse gives it, and as [pixels, channels]."""
         room = aligned(prod(self._room), dtype).reshape(self._room)
         return as_tensor(room, *self._result), room
+
+    def like_output(self, x: Tensor) -> ndarray:
+        """Flat, in the order of `output`."""
+        if x.shape != self._result[0] or self.outputs < NARROWEST:
+            raise ValueError(f"the synapse cannot add {tuple(x.shape)} to its result")
+        return x.numpy().transpose(self._channels_last).ravel()
 
 
 def tile_width(outputs: int, choices: tuple[int, ...]) -> int:

@@ -74,7 +74,9 @@ def multiply_add(builder: Any, total: Any, factor: Any, row: Any) -> Any:
     def on_part(sums: Any, factors: Any, values: Any) -> Any:
         if part.element != FLOAT:
             return builder.add(sums, builder.mul(factors, values))
-        values = values if values.type == part else builder.sitofp(values, part)
+        if values.type != part:
+            is_byte = values.type.element.width == 8
+            values = (builder.uitofp if is_byte else builder.sitofp)(values, part)
         kind, name = ir.FunctionType(part, [part] * 3), f"llvm.fmuladd.v{part.count}f32"
         fused = cgutils.get_or_insert_function(builder.module, kind, name)
         return builder.call(fused, [factors, values, sums])
@@ -120,7 +122,7 @@ def zeros(typing: Any, lanes: Any, like: Any) -> Any:
 
 @intrinsic
 def add_product(typing: Any, total: Any, factor: Any, row: Any) -> Any:
-    """total + factor · row. A float total takes a row of integers too. An integer total wraps."""
+    """total + factor · row. A float total takes bytes or int16 too. An integer total wraps."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return multiply_add(builder, *args)
