@@ -113,7 +113,12 @@ class Answers:
             advice = f"Correct the card or, if it is right, begin it with: {line}"
             self._refuse_other(name, value, where, advice)
             self.read(name, value, where)
-        elif not _same(self[name], value):
+        else:
+            self.outrank(name, value, where)
+
+    def outrank(self, name: str, value: Any, where: str) -> None:
+        """Keep the card's value, and show the file's beside it if that differs."""
+        if not _same(self[name], value):
             card = Path(self.card_name).name
             self._set(name, self[name], "given", f"{card}, against {spelled(value)} by {where}")
 

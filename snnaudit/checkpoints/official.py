@@ -42,7 +42,7 @@ def read_official(reading: Reading, saved: Mapping[str, Any], answers: Answers) 
             reading.network = found.build()
 
     for setting in found.outranked:
-        answers.read_argument(setting.name, setting.value, setting.detail)
+        answers.outrank(setting.name, setting.value, setting.detail)
     for setting in found.settings:
         if setting.origin != "given":
             answers.record(setting)

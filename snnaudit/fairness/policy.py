@@ -50,8 +50,6 @@ def load_policy(path: Path | None) -> Policy:
     if path is None:
         return Policy()
     values = read_toml(Path(path))
-    if not values and not Path(path).stat().st_size:
-        raise SnnauditError(f"{path}: the file is empty. Restore it, or leave out --policy.")
     refuse_newer(path, "policy", values.get("version"))
     return validate(Policy, {"name": Path(path).name, **values}, path)
 

@@ -58,13 +58,11 @@ def test_an_authors_checkpoint_gives_their_logits(saved):
         ("architecture", {"architecture": "sdt-v1"}),
     ],
 )
-def test_a_card_departs_from_saved_arguments_only_on_purpose(name, change, saved):
+def test_a_card_outranks_saved_arguments_and_both_are_shown(name, change, saved):
     vector = conformance.load("statten_t6_chunk3")
     arguments = {"time_steps": 6, "chunk_size": 3, "pooling_stat": "0011"}
     path = saved({"state_dict": vector.state, "args": arguments})
-    with pytest.raises(SnnauditError, match=rf'by the saved .*overrides = \["{name}"\]'):
-        load_model(path, card=card_for(vector, **change))
-    loaded = load_model(path, card=card_for(vector, **change, overrides=[name]))
+    loaded = load_model(path, card=card_for(vector, **change))
     (setting,) = (setting for setting in loaded.info.settings if setting.name == name)
     assert setting.origin == "given" and "against" in setting.detail
 

@@ -61,7 +61,6 @@ def test_the_documented_policies_load_and_the_first_is_the_default(load):
         ("[[waivers]]\ncheck = 'fit'", "reason' is missing"),
         ("[[waivers]]\ncheck = 'fit'\nreason = ' '", "reason"),
         ("[[waivers]]\nreason = 'All of it.'", "must name a 'check', a 'group'"),
-        ("", "the file is empty"),
         ("version = 2\nnovelty = 1", "needs a newer snnaudit"),
     ],
 )
@@ -202,3 +201,8 @@ def test_waiving_one_of_two_groups_leaves_no_evidence():
     table = predict(samples({"Black": 12, "White": 1500}))
     found = judged(table, {"waivers": [{"group": "Black", "reason": "Only 12 images."}]})
     assert found.verdict == "inconclusive"
+
+
+def test_an_empty_file_is_the_default_policy(tmp_path):
+    (path := tmp_path / "empty.toml").touch()
+    assert load_policy(path) == Policy(name="empty.toml")
