@@ -32,6 +32,13 @@ def sides(low, high):
     return st.tuples(st.integers(low, high), st.integers(low, high))
 
 
+@pytest.fixture(autouse=True, scope="module")
+def integers_at_any_size():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(event_synapse, "MANY_WEIGHTS", 0)
+        yield
+
+
 def exactly(synapse, x):
     bias = None if synapse.bias is None else synapse.bias.double()
     return replace(synapse, weight=synapse.weight.double(), bias=bias)(x.double())

@@ -9,7 +9,7 @@ from snnaudit.engine.kernels.counts import Counts, FromBytes, fit_in_bytes
 from snnaudit.engine.kernels.dense_synapse import DenseSynapse, GroupedSynapse
 from snnaudit.engine.kernels.event_synapse import EventSynapse, FiringSynapse
 from snnaudit.engine.kernels.firing import FastNeuron
-from snnaudit.engine.kernels.geometry import NARROWEST, Geometry
+from snnaudit.engine.kernels.geometry import Geometry
 from snnaudit.engine.kernels.memory import keep_freed_memory
 from snnaudit.engine.kernels.pooling import FastPool
 from snnaudit.engine.kernels.products import SpikeProduct
@@ -74,7 +74,7 @@ def _add_in_synapse(node: Node, users: dict[Node, list[Node]], counts: Counts) -
         if not isinstance(synapse := branch.op, EventSynapse) or len(branch.args) > 1:
             continue
         alike = (branch.shape, branch.dtype) == (shortcut.shape, shortcut.dtype)
-        if alike and users[branch] == [node] and synapse.geometry.outputs >= NARROWEST:
+        if alike and users[branch] == [node] and synapse.fuses:
             in_bytes = shortcut in counts and shortcut.op == FromBytes(1)
             node.become(synapse, *branch.args, counts[shortcut] if in_bytes else shortcut)
             return True
@@ -91,7 +91,7 @@ def _fire_fast(node: Node, neuron: Neuron, users: dict[Node, list[Node]], counts
         constant = drive.op == ops.Repeat(neuron.steps)
         fast = FastNeuron(neuron, constant_input=constant, in_bytes=in_bytes)
         alike = not leaves(vars(neuron.dynamics), torch.Tensor)
-        alone = isinstance(drive.op, EventSynapse) and users[drive] == [node]
+        alone = isinstance(drive.op, EventSynapse) and drive.op.fuses and users[drive] == [node]
         if in_bytes and alike and alone and drive.op.steps == neuron.steps:
             node.become(FiringSynapse(drive.op, fast.constants()), *drive.args)
         else:

@@ -12,7 +12,7 @@ from torch import Tensor
 from snnaudit.engine.kernels import events
 from snnaudit.engine.kernels.cuts import Cut
 from snnaudit.engine.kernels.firing import firing_room
-from snnaudit.engine.kernels.geometry import Geometry, tile_width, tiled
+from snnaudit.engine.kernels.geometry import NARROWEST, Geometry, tile_width, tiled
 from snnaudit.engine.kernels.memory import scratch
 from snnaudit.engine.kernels.vectors import REGISTER, width
 from snnaudit.network import Firing, Spikes
@@ -27,6 +27,8 @@ DENSITY, DENSEST = 0.18, 0.55
 
 It is not measured, as the order of an image's sums would then depend on other images.
 """
+MANY_WEIGHTS = 30_000
+"""A smaller layer takes the one plain kernel, since its other forms cost more to compile."""
 
 
 class EventSynapse:
@@ -40,6 +42,7 @@ class EventSynapse:
         cut, rows, step = _weight_rows(geometry, spikes, steps)
         lanes = tile_width(len(geometry.weight), TILE_WIDTHS)
         self.geometry, self.steps = geometry, cut.steps
+        self.fuses = geometry.weight.size >= MANY_WEIGHTS and geometry.outputs >= NARROWEST
         self._planes, self._words = cut.planes, cut.words()
         self._weighing = (tiled(rows, lanes), np.float32(spikes.unit * step), geometry.bias)
         self._high_halves = events.HIGH_HALVES[rows.dtype.type]
@@ -106,7 +109,7 @@ def _weight_rows(geometry: Geometry, spikes: Spikes, steps: int) -> tuple[Cut, n
     """The cut, its rows in multiples of a step, and that step."""
     assert spikes.peak is not None
     cut_for = partial(_cut, geometry, spikes, steps)
-    if whole := _as_int16(geometry.weight):
+    if geometry.weight.size >= MANY_WEIGHTS and (whole := _as_int16(geometry.weight)):
         narrow, step = whole
         # A shorter pass has a smaller sum.
         for cut in map(cut_for, (2, 4, 8)):
