@@ -55,8 +55,11 @@ class SavedWork:
     def spans(self, dataset: int) -> Iterator[Span]:
         """A damaged file fails its checksum, and its images are run again."""
         for path in self._files(dataset):
-            with suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
-                yield _read(path)
+            try:
+                span = _read(path)
+            except Exception:  # Damage to a zip file's index can raise almost anything.
+                continue
+            yield span
 
     def save(self, dataset: int, span: Span) -> bool:
         """The audit goes on if this fails: there may be room again by the time that it ends."""
@@ -95,6 +98,9 @@ def _write(span: Span, path: Path) -> None:
 
 def _read(path: Path) -> Span:
     with path.open("rb") as file, np.load(file) as arrays:
+        # numpy believes an array's header before its checksum has been reached.
+        if arrays.zip.testzip():
+            raise zipfile.BadZipFile(path)
         keys, hashes, removed = json.loads(arrays["texts"].tobytes())
         found = Evaluation.empty(len(hashes))
         found.hashes[:], found.removed[:] = hashes, removed
