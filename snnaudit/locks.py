@@ -13,6 +13,8 @@ from typing import BinaryIO
 
 from snnaudit.errors import SnnauditError
 
+ATTEMPTS = 100
+
 _held: ContextVar[tuple[str, ...]] = ContextVar("held", default=())
 
 
@@ -56,16 +58,31 @@ def remove_scratch(path: Path) -> None:
 
 def _acquire(lock: Path) -> BinaryIO:
     while True:
-        if not lock.parent.exists():
-            lock.parent.mkdir(parents=True, exist_ok=True)
         with ExitStack() as unless_held:
-            file = unless_held.enter_context(lock.open("ab"))
+            file = unless_held.enter_context(_create(lock))
             _flock(file)
             # Its last holder may have removed it since it was opened.
             with suppress(FileNotFoundError):
                 if os.path.samestat(os.fstat(file.fileno()), lock.stat()):
                     unless_held.pop_all()
                     return file
+
+
+def _create(lock: Path) -> BinaryIO:
+    """A run that ends removes the empty folders that it made, even between two of these steps.
+
+    A link that leads nowhere gives the same errors, so the attempts must end.
+    """
+
+    def attempt() -> BinaryIO:
+        if not lock.parent.exists():
+            lock.parent.mkdir(parents=True, exist_ok=True)
+        return lock.open("ab")
+
+    for _ in range(ATTEMPTS):
+        with suppress(FileNotFoundError, FileExistsError):
+            return attempt()
+    return attempt()
 
 
 def _flock(file: BinaryIO) -> None:

@@ -9,7 +9,9 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
+from itertools import count
 from pathlib import Path
 
 import pytest
@@ -57,6 +59,33 @@ def test_a_lock_has_one_holder_however_many_try_at_once(tmp_path):
     assert set(most) == {1}
 
 
+@pytest.mark.parametrize("step", range(1, 9))
+def test_a_lock_outlasts_a_run_that_removes_its_empty_folders(tmp_path, monkeypatch, step):
+    out, calls = tmp_path / "new" / "out", count(1)
+    out.mkdir(parents=True)
+
+    def preceded(call):
+        def by_another_run(path, *arguments, **options):
+            if next(calls) in (1, step):
+                for folder in (out, out.parent):
+                    with suppress(OSError):
+                        folder.rmdir()
+            return call(path, *arguments, **options)
+
+        return by_another_run
+
+    for name in ("open", "mkdir", "is_dir"):
+        monkeypatch.setattr(Path, name, preceded(getattr(Path, name)))
+    with locked(out, out / "lock"):
+        assert names_in(out) == ["lock"]
+
+
+def test_a_link_that_leads_nowhere_cannot_be_locked(tmp_path):
+    (tmp_path / "out").symlink_to("nowhere")
+    with pytest.raises(SnnauditError, match="cannot write there"), cleared(tmp_path / "out"):
+        pass
+
+
 def test_a_models_own_exit_is_no_pass(cli, monkeypatch, tmp_path):
     monkeypatch.setattr("snnaudit.auditor.plan.load_model", lambda *_, **__: sys.exit(0))
     outcome = cli(*CHECK, "--out", tmp_path)
@@ -102,10 +131,12 @@ def signal_at_change(folder, number, cause):
     on_changes(folder, lambda: next(left) == 0 and signal.raise_signal(cause))
 
 
-def moments(unbroken, count):
+def moments(unbroken, number):
     """Seeded steps of a run, spread over all of it, each with a signal."""
     changes, draw = unbroken.err.count("\0"), random.Random(0)
-    steps = [draw.randrange(changes * n // count, changes * (n + 1) // count) for n in range(count)]
+    steps = [
+        draw.randrange(changes * n // number, changes * (n + 1) // number) for n in range(number)
+    ]
     return [(step, SIGNALS[n % len(SIGNALS)]) for n, step in enumerate(steps)]
 
 
