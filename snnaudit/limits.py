@@ -6,6 +6,7 @@ MAX_DEPTH = 100
 MAX_EXPANSION, FREE_EXPANSION = 20, GIB
 
 MAX_MODEL_BYTES = 8 * GIB
+FREE_TORCH_EXPANSION = 20 * MIB  # torch itself compresses no weights
 MAX_ONNX_BYTES = 2 * GIB  # protobuf's own limit
 MAX_PICKLE_STEPS = 5_000_000
 MAX_KEY_LENGTH = 1000
@@ -41,16 +42,14 @@ class OverLimit(Exception):
     """Raised where the file's name is not known. The reader that knows it tells the user."""
 
 
-def check_expansion(size: int, expanded: int) -> None:
+def check_expansion(size: int, expanded: int, free: int = FREE_EXPANSION) -> None:
     """Refuse `size` bytes that stand for far more, by compression or by repetition."""
-    if expanded > max(FREE_EXPANSION, MAX_EXPANSION * size):
-        raise OverLimit(
-            f"expands to over {in_units(FREE_EXPANSION)} and over {MAX_EXPANSION} times its size"
-        )
+    if expanded > max(free, MAX_EXPANSION * size):
+        raise OverLimit(f"expands to over {in_units(free)} and over {MAX_EXPANSION} times its size")
 
 
-def check_model_expansion(size: int, expanded: int) -> None:
-    check_expansion(size, expanded)
+def check_model_expansion(size: int, expanded: int, free: int = FREE_EXPANSION) -> None:
+    check_expansion(size, expanded, free)
     if expanded > MAX_MODEL_BYTES:
         raise OverLimit(f"expands to over {in_units(MAX_MODEL_BYTES)}")
 

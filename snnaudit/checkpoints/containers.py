@@ -13,7 +13,13 @@ from snnaudit.checkpoints.inert import Budget
 from snnaudit.checkpoints.storages import folder_of, load_stream, load_zip, read_entry
 from snnaudit.errors import SnnauditError, install_command
 from snnaudit.files import blaming
-from snnaudit.limits import MAX_MODEL_BYTES, OverLimit, check_model_expansion, in_units
+from snnaudit.limits import (
+    FREE_TORCH_EXPANSION,
+    MAX_MODEL_BYTES,
+    OverLimit,
+    check_model_expansion,
+    in_units,
+)
 
 HASHES = "snnaudit-training-hashes-v1"
 """The archive entry, or the metadata key, under which `train` marks a user's model."""
@@ -103,7 +109,7 @@ def _open_archive(path: Path, size: int) -> Container:
         exported = {f"{folder}/archive_format", "serialized_exported_program.json"} & {*names}
         if not (is_plain and (exported or f"{folder}/data.pkl" in names)):
             raise SnnauditError(f"{path}: a zip archive that torch did not write. Unpack it first.")
-        check_model_expansion(size, sum(entry.file_size for entry in entries))
+        check_model_expansion(size, sum(entry.file_size for entry in entries), FREE_TORCH_EXPANSION)
         if f"{folder}/constants.pkl" in names:
             return Container("TorchScript")
         if exported:

@@ -1,8 +1,8 @@
 """Read a pickle without importing or calling anything that it names.
 
-Containers and numbers come back as themselves. Every class, function or object becomes a `StandIn`,
-which only remembers what it was given. `pickle.Unpickler` cannot be held to a budget, and lets a
-file change whatever it has built, so the instructions that `pickletools` decodes are run here.
+Containers and numbers come back as themselves, but for keys other than text. Each class, function
+or object becomes a `StandIn`, which only remembers what it was given. `pickle.Unpickler` cannot be
+held to a budget, and lets a file change whatever it has built, so the instructions are run here.
 """
 
 import pickletools
@@ -10,20 +10,39 @@ import re
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from pickle import UnpicklingError
+from pickle import STOP, UnpicklingError
 from typing import IO, Any
 
 from snnaudit.limits import MAX_DEPTH, MAX_KEY_LENGTH, MAX_PICKLE_STEPS, OverLimit, check_expansion
 
-_LITERALS = {
-    opcode.name
-    for opcode in pickletools.opcodes
-    if re.search("INT|LONG[14]?$|FLOAT|STRING|UNICODE|BYTE", opcode.name)
-}
+DEAR = 8
+"""The further steps that a set, a class or a tensor counts for, since each takes more memory."""
+
 _CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False, "EMPTY_TUPLE": ()}
-_EMPTY = {"EMPTY_LIST": list, "EMPTY_DICT": dict, "EMPTY_SET": set}
-_BUILT_IN = {"collections.OrderedDict": OrderedDict, "builtins.set": set, "__builtin__.set": set}
-_CONTAINERS = (list, tuple, set, frozenset, dict)
+_KINDS = {
+    "literal": ".*(INT|FLOAT|STRING|UNICODE|BYTE).*|LONG[14]?",
+    "constant": "|".join(_CONSTANTS),
+    "put": ".*BINPUT|MEMOIZE",
+    "get": ".*BINGET",
+    "tuple": "TUPLE.?",
+    "call": "REDUCE|NEWOBJ.*",
+    "fill": "SETITEMS?|APPENDS?|ADDITEMS",
+    "note": "PROTO|FRAME",
+}
+_CONTAINERS = {list, tuple, set, frozenset}
+_MAPPINGS = {dict, OrderedDict}
+_TEXTS = {str, bytes, bytearray}
+
+
+def _instruction(opcode: pickletools.OpcodeInfo) -> tuple[str, str, Any, int, bool]:
+    """Its name, kind, argument's reader, count of operands, and whether more follow a mark."""
+    kind = next((kind for kind, names in _KINDS.items() if re.fullmatch(names, opcode.name)), "")
+    marked = pickletools.markobject in opcode.stack_before
+    count = len(opcode.stack_before) - 2 * marked
+    return opcode.name, kind, opcode.arg and opcode.arg.reader, count, marked
+
+
+_INSTRUCTIONS = {op.code.encode("latin1"): _instruction(op) for op in pickletools.opcodes}
 
 
 @dataclass(eq=False, repr=False)
@@ -55,16 +74,21 @@ class Budget:
         check_expansion(self._size, self._held)
 
     def walk(self, values: Iterable[Any]) -> None:
-        """Pay for hashing, copying or searching: a shared value counts each time it is reached."""
+        """Pay for copying or searching: a shared value counts each time it is reached."""
         for _ in range(MAX_DEPTH + 1):
             inner: list[Any] = []
+            text = 0
             for value in values:
-                if isinstance(value, _CONTAINERS):
-                    items = [*value, *value.values()] if isinstance(value, dict) else value
-                    self.step(len(items))
-                    inner += items
-                elif isinstance(value, str | bytes | bytearray):
-                    self.hold(len(value))
+                if (kind := type(value)) in _TEXTS:
+                    text += len(value)
+                elif kind in _CONTAINERS and value:
+                    self.step(len(value))
+                    inner += value
+                elif kind in _MAPPINGS and value:
+                    self.step(2 * len(value))
+                    inner += *value, *value.values()
+            if text:
+                self.hold(text)
             if not (values := inner):
                 return
         raise OverLimit(f"nests its values over {MAX_DEPTH} deep")
@@ -87,52 +111,58 @@ class Unpickler:
     def load(self, file: IO[bytes]) -> Any:
         stack: list[Any] = []
         below: list[list[Any]] = []
-        memo: dict[int, Any] = {}
-        for opcode, argument, _ in pickletools.genops(file):
+        memo: list[Any] = []
+        while (code := file.read(1)) != STOP:
             self._budget.step()
-            name = opcode.name
-            if name in _LITERALS:
+            if code not in _INSTRUCTIONS:
+                raise UnpicklingError(f"{code!r} is no instruction" if code else "it ends too soon")
+            name, kind, read, count, marked = _INSTRUCTIONS[code]
+            argument = read and read(file)
+            if kind == "literal":
                 stack.append(argument)
-            elif name in ("BINPUT", "LONG_BINPUT", "MEMOIZE"):
-                memo[len(memo) if argument is None else argument] = stack[-1]
-            elif name in ("BINGET", "LONG_BINGET"):
-                stack.append(memo[argument or 0])
+            elif kind == "put":
+                _remember(memo, argument, stack[-1])
+            elif kind == "get":
+                stack.append(memo[argument])
+            elif kind == "constant":
+                stack.append(_CONSTANTS[name])
             elif name == "MARK":
                 below.append(stack)
                 stack = []
-            elif name == "GLOBAL":
-                stack.append(StandIn(str(argument).replace(" ", ".")))
-            elif name not in ("PROTO", "FRAME", "STOP"):
-                takes, marked = opcode.stack_before, []
-                if pickletools.markobject in takes:
-                    takes, marked, stack = takes[:-2], stack, below.pop()
-                operands = [stack.pop() for _ in takes][::-1] + marked
-                if opcode.stack_after:
-                    stack.append(self._result(name, operands))
+            elif kind != "note":
+                operands = []
+                if marked:
+                    operands, stack = stack, below.pop()
+                for _ in range(count):
+                    operands.insert(0, stack.pop())
+                if name not in ("POP", "POP_MARK"):
+                    stack.append(self._result(name, kind, argument, operands))
         self._budget.walk([stack[-1], *self._kept])
         return stack[-1]
 
-    def _result(self, name: str, operands: list[Any]) -> Any:
-        match name:
-            case "TUPLE" | "TUPLE1" | "TUPLE2" | "TUPLE3":
+    def _result(self, name: str, kind: str, argument: Any, operands: list[Any]) -> Any:
+        match kind or name:
+            case "tuple":
                 return tuple(operands)
-            case "REDUCE" | "NEWOBJ" | "NEWOBJ_EX":
+            case "EMPTY_DICT":
+                return {}
+            case "EMPTY_LIST":
+                return []
+            case "fill":
+                return _fill(name, operands[0], operands[1:])
+            case "call":
                 return self.call(*operands[:2])
             case "BINPERSID":
                 self._budget.walk(operands)
                 return self._persistent(*operands)
-            case "SETITEM" | "SETITEMS" | "APPEND" | "APPENDS" | "ADDITEMS":
-                return self._fill(name, operands[0], operands[1:])
             case "BUILD":
                 return self._set_state(*operands)
-            case "STACK_GLOBAL":
-                return StandIn(".".join(self._keys(operands)))
-            case "FROZENSET":
-                return frozenset(self._keys(operands))
-            case _ if name in _EMPTY:
-                return _EMPTY[name]()
-            case _ if name in _CONSTANTS:
-                return _CONSTANTS[name]
+            case "GLOBAL" | "STACK_GLOBAL":
+                self._budget.step(DEAR)
+                return StandIn(".".join(_keys(operands or argument.split(" ", 1))))
+            case "EMPTY_SET" | "FROZENSET":
+                self._budget.step(DEAR)
+                return (set if name == "EMPTY_SET" else frozenset)(_keys(operands))
         raise UnpicklingError(f"torch.save never writes the instruction {name}")
 
     def call(self, function: StandIn, arguments: tuple[Any, ...]) -> Any:
@@ -144,17 +174,6 @@ class Unpickler:
         self._budget.walk([arguments])
         return self._builders[function.origin](*arguments)
 
-    def _fill(self, name: str, target: Any, items: list[Any]) -> Any:
-        if name.startswith("SET") and isinstance(target, dict):
-            target.update(zip(self._keys(items[::2]), items[1::2], strict=True))
-        elif name.startswith("APPEND") and isinstance(target, list):
-            target += items
-        elif name == "ADDITEMS" and isinstance(target, set):
-            target.update(self._keys(items))
-        elif not isinstance(target, StandIn):  # A subclass of those keeps none of its items.
-            raise UnpicklingError(f"it adds items to a {type(target).__name__}")
-        return target
-
     def _set_state(self, target: Any, state: Any) -> Any:
         self._kept.append(state)
         if isinstance(target, StandIn):
@@ -165,8 +184,57 @@ class Unpickler:
             raise UnpicklingError(f"it sets the state of a {type(target).__name__}")
         return target
 
-    def _keys(self, keys: list[Any]) -> list[Any]:
-        if any(isinstance(key, str) and len(key) > MAX_KEY_LENGTH for key in keys):
+
+def _remember(memo: list[Any], place: int | None, value: Any) -> None:
+    if place is None or place == len(memo):
+        memo.append(value)
+    elif place == 1 and not memo:  # Python 2 counted from 1.
+        memo += None, value
+    else:
+        memo[place] = value
+
+
+def _fill(name: str, target: Any, items: list[Any]) -> Any:
+    if isinstance(target, dict) and name.startswith("SET"):
+        target.update(zip(_keys(items[::2]), items[1::2], strict=True))
+    elif isinstance(target, list) and name.startswith("APPEND"):
+        target += items
+    elif isinstance(target, set) and name == "ADDITEMS":
+        target.update(_keys(items))
+    elif not isinstance(target, StandIn):  # A subclass of those keeps none of its items.
+        raise UnpicklingError(f"it adds items to a {type(target).__name__}")
+    return target
+
+
+def _keys(keys: Any) -> list[Any]:
+    """Only names are ever looked up. Other keys are blanked: a file could make them collide."""
+    kept = []
+    for key in sequence(keys):
+        if type(key) is str and len(key) > MAX_KEY_LENGTH:
             raise OverLimit(f"has a key of over {MAX_KEY_LENGTH:,} characters")
-        self._budget.walk(keys)
-        return keys
+        kept.append(key if type(key) is str else object())
+    return kept
+
+
+def sequence(value: Any) -> Any:
+    """Refuse a text or a tensor in a list's place: the budget has not counted their items."""
+    if type(value) not in (list, tuple):
+        raise UnpicklingError(f"it has a {type(value).__name__} in the place of a list")
+    return value
+
+
+def _set(items: Any = ()) -> set[Any]:
+    return set(_keys(items))
+
+
+def _ordered_dict(pairs: Any = ()) -> Any:
+    """Python 2 passed the items here."""
+    items = [item for pair in sequence(pairs) for item in sequence(pair)]
+    return _fill("SETITEMS", OrderedDict(), items) if items else OrderedDict()
+
+
+_BUILT_IN = {
+    "collections.OrderedDict": _ordered_dict,
+    "builtins.set": _set,
+    "__builtin__.set": _set,
+}

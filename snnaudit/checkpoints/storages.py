@@ -1,6 +1,7 @@
 """The two layouts in which `torch.save` puts a pickle beside its tensors' bytes."""
 
 import io
+import re
 import zipfile
 from pickle import UnpicklingError
 from typing import IO, Any
@@ -9,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from snnaudit.checkpoints.inert import Budget, StandIn, Unpickler
+from snnaudit.checkpoints.inert import DEAR, Budget, StandIn, Unpickler, sequence
 
 _LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
 _DTYPES = {
@@ -57,7 +58,7 @@ def load_stream(data: bytes, budget: Budget) -> Any:
     contents, storages = _load(file, budget)
     if type(contents) is int and contents == _LEGACY_MAGIC:
         _version, _system, (contents, storages), (keys, _) = (_load(file, budget) for _ in range(4))
-    if set(keys) != set(storages):
+    if sorted(sequence(keys)) != sorted(storages):
         raise UnpicklingError("some tensors have no data")
     for values in map(storages.__getitem__, keys):
         _fill(values, file, int.from_bytes(file.read(8), "little") * values.itemsize)
@@ -71,16 +72,17 @@ def _fill(values: Tensor, file: Any, size: int) -> None:
 
 def _load(file: IO[bytes], budget: Budget) -> tuple[Any, dict[str, Tensor]]:
     """One pickle's value, and by key the storages that are yet to be filled."""
+    budget.step(4 * DEAR)
     storages: dict[str, Tensor] = {}
 
     def storage(record: Any) -> Any:
-        if record[0] == "module":  # the old format keeps a class's source beside it
+        if sequence(record)[0] == "module":  # the old format keeps a class's source beside it
             return record[1]
         _, kind, key, _device, count, *view = record
         dtype = _DTYPES.get(kind.origin.rpartition(".")[2].removesuffix("Storage"))
         if dtype is None:
             return kind
-        if type(count) is not int or any(view):
+        if type(key) is not str or type(count) is not int or any(view):
             raise UnpicklingError("a tensor's data is not described as torch describes it")
         if key not in storages:
             budget.hold(count * dtype.itemsize)
@@ -90,6 +92,7 @@ def _load(file: IO[bytes], budget: Budget) -> tuple[Any, dict[str, Tensor]]:
     def tensor(data: Any, offset: int, size: Any, stride: Any, *_: Any) -> Any:
         if isinstance(data, StandIn):
             return StandIn("torch._utils._rebuild_tensor")
+        budget.step(DEAR)
         view = data.as_strided(size, stride, offset)
         # A stride of 0 repeats values, which any copy would spell out.
         budget.hold(max(view.numel() - data.numel(), 0) * torch.float64.itemsize)
@@ -99,7 +102,7 @@ def _load(file: IO[bytes], budget: Budget) -> tuple[Any, dict[str, Tensor]]:
         "_codecs.encode": lambda text, _: str.encode(text, "latin1"),
         "numpy._core.multiarray.scalar": _numpy_scalar,
         "numpy.core.multiarray.scalar": _numpy_scalar,
-        "torch.Size": tuple,
+        "torch.Size": lambda sizes: tuple(sequence(sizes)),
         "torch._tensor._rebuild_from_type_v2": lambda build, _, args, __: pickle.call(build, args),
         "torch._utils._rebuild_parameter": lambda data, *_: data,
         "torch._utils._rebuild_parameter_with_state": lambda data, *_: data,
@@ -113,4 +116,4 @@ def _load(file: IO[bytes], budget: Budget) -> tuple[Any, dict[str, Tensor]]:
 
 def _numpy_scalar(dtype: StandIn, data: Any = b"") -> Any:
     code = dtype.arguments[0]
-    return np.frombuffer(data, code)[0].item() if code[0] in "fiub" else dtype
+    return np.frombuffer(data, code)[0].item() if re.fullmatch(r"[fiub]\d\d?", code) else dtype

@@ -102,8 +102,8 @@ def test_views_and_numbers_come_back_as_torch_gives_them(saved):
         lambda inner: (
             st.lists(inner)
             | st.tuples(inner, inner)
-            | st.sets(st.integers())
-            | st.dictionaries(st.text() | st.tuples(st.integers()), inner)
+            | st.sets(st.text())
+            | st.dictionaries(st.text(), inner)
             | st.dictionaries(st.text(), inner).map(OrderedDict)
         ),
     )
@@ -112,6 +112,20 @@ def test_plain_values_come_back_as_pickle_gives_them(protocol, value):
     value = [value, value, b"\xff"]
     data = pickle.dumps(value, protocol)
     assert load_stream(data, Budget(len(data))) == value
+
+
+def test_keys_other_than_text_are_blanked_and_keep_their_values():
+    colliding = {n * (2**61 - 1): n for n in range(9)} | {(1, 2): 9, "name": 10}
+    data = pickle.dumps([colliding, OrderedDict(colliding), set(colliding)], 2)
+    *mappings, members = load_stream(data, Budget(len(data)))
+    assert all([*mapping.values()] == [*range(11)] for mapping in mappings)
+    for keys in (*mappings, members):
+        assert sorted(type(key).__name__ for key in keys) == ["object"] * 10 + ["str"]
+
+
+def test_a_pickle_from_python_2():
+    data = b"\x80\x02ccollections\nOrderedDict\nq\1]q\2(]q\3(U\1aK\7e]q\4(U\1bh\3ee\x85Rq\5."
+    assert load_stream(data, Budget(len(data))) == OrderedDict(a=7, b=["a", 7])
 
 
 def test_only_the_weights_need_be_real_numbers(net, saved):

@@ -37,20 +37,22 @@ def few_steps(monkeypatch):
 @pytest.mark.parametrize(
     ("instructions", "cause"),
     [
-        (b"Nr\xff\xff\xff\x7f", "holds no weights"),
+        (b"Nr\xff\xff\xff\x7f", "damaged"),
         (b"\x8e" + HUGE, "damaged"),
         (b"\x96" + HUGE, "damaged"),
         (b"\x95" + HUGE + b"N", "holds no weights"),
         (b"N" * 60_000, "steps to unpickle"),
-        (b"}" + b")" + b"\x85" * 40_000 + b"Ns", "over 100 deep"),
+        (b"\x8f" * 6_000, "steps to unpickle"),
+        (b")" + b"\x85" * 40_000, "over 100 deep"),
+        (b"}" + b")" + b"\x85" * 40_000 + b"Ns", "holds no weights"),
         (b"]q\0h\0a", "over 100 deep"),
         (DOUBLED, "steps to unpickle"),
-        (b"}" + DOUBLED + b"Ns", "steps to unpickle"),
-        (b"(" + DOUBLED + b"\x91", "steps to unpickle"),
+        (b"}" + DOUBLED + b"Ns", "holds no weights"),
+        (b"(" + DOUBLED + b"\x91", "holds no weights"),
         (b"cargparse\nNamespace\n)\x81" + DOUBLED + b"b", "steps to unpickle"),
         (b"(" + pickle.dumps("x" * 10**6, 2)[2:-1] + b"h\0" * 2000 + b"t", "20 times its size"),
         (b"}" + pickle.dumps("x" * 1001, 2)[2:-1] + b"Ns", "key of over 1,000"),
-        (b"(Nctorch\nFloatStorage\nNN\x8a\x08" + HUGE + b"tQ", "20 times its size"),
+        (b"(Nctorch\nFloatStorage\nU\1aN\x8a\x08" + HUGE + b"tQ", "20 times its size"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -84,6 +86,8 @@ def copies_of_one_list():
         (lambda: doubling(40, lambda m: nn.Sequential(m, m), nn.Linear(1, 1)), "10,000 modules"),
         (lambda: doubling(3, lambda d: dict.fromkeys(map(str, range(999)), d), {}), "steps"),
         (copies_of_one_list, "steps"),
+        (lambda: Calls(set, torch.ones(9)), "a Tensor in the place of a list"),
+        (lambda: Calls(torch.Size, "text"), "a str in the place of a list"),
         (lambda: {"w": torch.ones(1).expand(10**6, 10**6)}, "20 times its size"),
         (lambda: dict.fromkeys(map(str, range(999)), torch.ones(999, 999)), "20 times its size"),
         (lambda: dict.fromkeys(map(str, range(2000)), torch.ones(999, 999)), "000,000 values"),
@@ -97,6 +101,14 @@ def test_saved_contents(build, cause, saved):
         inspect_model(saved(build()))
 
 
+@pytest.mark.parametrize(
+    ("entry", "count"), [(float, 24_000), (np.float64, 2_000), (torch.tensor, 1_000)]
+)
+def test_a_long_history_is_read(entry, count, saved):
+    """A hundredth of what the real limit allows."""
+    assert len(open_container(saved([*map(entry, range(count))])).contents) == count
+
+
 def test_an_expanded_buffer_of_ordinary_size_is_read(saved):
     places = torch.arange(512).expand(64, 512)
     assert torch.equal(open_container(saved(places)).contents, places)
@@ -105,7 +117,7 @@ def test_an_expanded_buffer_of_ordinary_size_is_read(saved):
 @pytest.mark.parametrize(
     ("compression", "declared", "cause"),
     [
-        (zipfile.ZIP_DEFLATED, 3 << 30, "20 times its size"),
+        (zipfile.ZIP_DEFLATED, 21 << 20, "over 20 MiB and over 20 times its size"),
         (zipfile.ZIP_DEFLATED, 9, "damaged"),
         (zipfile.ZIP_BZIP2, 9, "torch did not write"),
     ],
