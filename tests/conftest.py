@@ -1,16 +1,41 @@
 import os
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
+import torch
+from hypothesis import HealthCheck, settings
 
 from snnaudit.cli import main
 
 ROOT = Path(__file__).parent.parent
 
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=30,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
 settings.load_profile("seeded")
+# Hypothesis also draws the literals of each module imported so far, which depends on test order.
+pytest.MonkeyPatch().setattr(
+    "hypothesis.internal.conjecture.providers.is_local_module_file", lambda path: False
+)
+torch.manual_seed(0)  # for what test modules build as they are imported
+
+
+def copy_checked_out(name, destination):
+    """Copy a folder without its caches, in which other test processes make and rename files."""
+    caches = shutil.ignore_patterns("__pycache__")
+    return shutil.copytree(ROOT / name, destination, ignore=caches, dirs_exist_ok=True)
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
 
 
 @pytest.fixture(autouse=True)

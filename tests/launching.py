@@ -6,6 +6,7 @@ import os
 import socket
 import sys
 import tempfile
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -61,9 +62,13 @@ def run(*arguments, **options):
     return Launched(*arguments, **options).wait()
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+@contextmanager
+def reserved_port():
+    """While it is bound here, the system gives it to no other test. A server may still name it."""
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        yield holder.getsockname()[1]
 
 
 def job_environment(rank, count, port):
@@ -76,16 +81,17 @@ def job_environment(rank, count, port):
 
 def together(*commands, prepare=()):
     """One process for each command, as one job. `prepare` has an entry for the first ranks."""
-    port, plans = free_port(), dict(enumerate(prepare))
-    job = [
-        Launched(
-            *command,
-            prepare=plans.get(rank),
-            environment=job_environment(rank, len(commands), port),
-        )
-        for rank, command in enumerate(commands)
-    ]
-    return [each.wait() for each in job]
+    plans = dict(enumerate(prepare))
+    with reserved_port() as port:
+        job = [
+            Launched(
+                *command,
+                prepare=plans.get(rank),
+                environment=job_environment(rank, len(commands), port),
+            )
+            for rank, command in enumerate(commands)
+        ]
+        return [each.wait() for each in job]
 
 
 def hurried():

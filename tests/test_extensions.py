@@ -1,13 +1,12 @@
 """A chip, a framework, a data set and a condition each take one new file in a copy of the code."""
 
 import json
-import shutil
 import subprocess
 import sys
 
 import pytest
 
-from tests.conftest import ROOT
+from tests.conftest import copy_checked_out
 from tests.datasets import trees
 
 TOYSPIKE = """
@@ -38,9 +37,9 @@ snnaudit.audit(network, card=card, **options)
 
 @pytest.mark.slow
 def test_the_examples_in_the_contributor_notes_work_together(tmp_path):
-    shutil.copytree(ROOT / "snnaudit", tmp_path / "snnaudit")
-    shutil.copytree(ROOT / "profiles", tmp_path / "profiles")
-    shutil.copytree(ROOT / "tests/extensions", tmp_path / "snnaudit", dirs_exist_ok=True)
+    copy_checked_out("snnaudit", tmp_path / "snnaudit")
+    copy_checked_out("profiles", tmp_path / "profiles")
+    copy_checked_out("tests/extensions", tmp_path / "snnaudit")
     profile = 'chip = "toychip"\nevidence = "documented"'
     faces = [f"toy_{'AB'[n % 2]}_{('Female', 'Male')[n // 2 % 2]}_{n}.png" for n in range(16)]
     files = {f"faces/{name}": trees.picture(name) for name in faces}

@@ -1,27 +1,20 @@
-"""Kills, full disks, bad caches and two runs at once."""
+"""Kills and full disks: nothing finished is lost, and nothing partial looks whole."""
 
 import os
-import pickle
 import random
 import resource
 import shutil
 import signal
-import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import partial
-from itertools import count
 from pathlib import Path
 
 import pytest
 
-from snnaudit import SnnauditError
 from snnaudit.fairness import load_audit
-from snnaudit.locks import locked
-from snnaudit.report.folder import REPORT_FILES, cleared
+from snnaudit.report.folder import REPORT_FILES
 from tests.datasets import trees
-from tests.launching import BIASED, FAIR, Launched, at_call, audit_in, hurried, names_in, run
+from tests.launching import BIASED, at_call, audit_in, hurried, names_in, run
 
 slow = pytest.mark.slow
 SIGNALS = [signal.SIGKILL, signal.SIGTERM, signal.SIGINT]
@@ -29,73 +22,6 @@ QUICK = ("--condition", "original", "--limit", 200)
 CHECK = ("check", BIASED, *QUICK)
 TRAIN = ("train", "vggsnn", "--data", "sketch", "--set", "widths=4,4", "--size", 16)
 TRAIN += ("--epochs", 3, "--limit", 100)
-
-
-@pytest.mark.parametrize("command", [CHECK, ("sweep", FAIR), ("report", "nowhere")])
-def test_a_folder_in_use_is_refused_and_left_alone(tmp_path, command):
-    (tmp_path / "summary.md").write_text("<!-- snnaudit report -->")
-    with locked(tmp_path, tmp_path / ".snnaudit-lock"):
-        arguments = [sys.executable, "-m", "snnaudit", *map(str, command), "--out", tmp_path]
-        second = subprocess.run(arguments, capture_output=True, text=True)
-    assert (second.returncode, "another snnaudit is writing" in second.stderr) == (2, True)
-    assert names_in(tmp_path) == ["summary.md"]
-
-
-def test_a_lock_has_one_holder_however_many_try_at_once(tmp_path):
-    out, holders, most = tmp_path / "new" / "out", [], []
-
-    def contend(_):
-        try:
-            with cleared(out):
-                holders.append(None)
-                os.sched_yield()
-                most.append(len(holders))
-                holders.pop()
-        except SnnauditError as error:
-            assert "another snnaudit" in str(error)
-
-    with ThreadPoolExecutor(4) as pool:
-        list(pool.map(contend, range(300)))
-    assert set(most) == {1}
-
-
-@pytest.mark.parametrize("step", range(1, 9))
-def test_a_lock_outlasts_a_run_that_removes_its_empty_folders(tmp_path, monkeypatch, step):
-    out, calls = tmp_path / "new" / "out", count(1)
-    out.mkdir(parents=True)
-
-    def preceded(call):
-        def by_another_run(path, *arguments, **options):
-            if next(calls) in (1, step):
-                for folder in (out, out.parent):
-                    with suppress(OSError):
-                        folder.rmdir()
-            return call(path, *arguments, **options)
-
-        return by_another_run
-
-    for name in ("open", "mkdir", "is_dir"):
-        monkeypatch.setattr(Path, name, preceded(getattr(Path, name)))
-    with locked(out, out / "lock"):
-        assert names_in(out) == ["lock"]
-
-
-def test_a_link_that_leads_nowhere_cannot_be_locked(tmp_path):
-    (tmp_path / "out").symlink_to("nowhere")
-    with pytest.raises(SnnauditError, match="cannot write there"), cleared(tmp_path / "out"):
-        pass
-
-
-def test_a_models_own_exit_is_no_pass(cli, monkeypatch, tmp_path):
-    monkeypatch.setattr("snnaudit.auditor.plan.load_model", lambda *_, **__: sys.exit(0))
-    outcome = cli(*CHECK, "--out", tmp_path)
-    assert (outcome.code, "called exit(0)" in outcome.err) == (2, True)
-
-
-def test_a_file_that_ends_early_is_no_fail(cli, monkeypatch, tmp_path):
-    monkeypatch.setattr("snnaudit.auditor.plan.load_model", lambda *_, **__: pickle.loads(b""))
-    outcome = cli(*CHECK, "--out", tmp_path)
-    assert (outcome.code, "EOFError" in outcome.err) == (2, True)
 
 
 @slow
@@ -218,6 +144,7 @@ def test_a_stopped_benchmark_goes_on_to_the_same_tables_and_notices_new_labels(t
 
 def limit_files(size):
     hurried()
+    sys.dont_write_bytecode = True  # Python before 3.12.8 would cache a module cut short.
     signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
     resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
 
@@ -248,16 +175,3 @@ def test_a_full_disk_costs_training_no_saved_epoch(tmp_path):
     assert (full.code, "net.pt.resume: cannot write it" in full.err) == (2, True)
     assert names_in(tmp_path) == ["net.pt.resume"]
     assert "Resuming after epoch 1" in run(*command).err
-
-
-@slow
-@pytest.mark.parametrize("command", [CHECK, TRAIN])
-def test_of_two_runs_at_once_each_finishes_or_is_refused(tmp_path, command):
-    both = [Launched(*command, "--out", tmp_path / "out") for _ in range(2)]
-    ends = [each.wait() for each in both]
-    refused = [each for each in ends if each.code == 2]
-    assert len(refused) < 2
-    assert all("another snnaudit" in each.err or "exists already" in each.err for each in refused)
-    assert names_in(tmp_path) == ["out"]
-    if command is CHECK:
-        assert load_audit(tmp_path / "out").result.exit_code in {each.code for each in ends}

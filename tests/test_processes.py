@@ -23,10 +23,10 @@ from tests.launching import (
     FAIR,
     at_call,
     audit_in,
-    free_port,
     hurried,
     job_environment,
     names_in,
+    reserved_port,
     run,
     together,
 )
@@ -78,13 +78,14 @@ def alone(tmp_path_factory):
 def test_torchrun_gives_the_audit_of_one_process_and_only_a_pass_ends_in_0(alone, tmp_path):
     ended, expected = alone
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
-    torchrun += ["--master-addr=127.0.0.1", f"--master-port={free_port()}", "-m", "snnaudit"]
-    done = subprocess.run(
-        [*torchrun, *map(str, CHECK), "--out", tmp_path],
-        env=os.environ | {"GLOO_SOCKET_IFNAME": job_environment(0, 2, 0)["GLOO_SOCKET_IFNAME"]},
-        capture_output=True,
-        text=True,
-    )
+    with reserved_port() as port:
+        torchrun += ["--master-addr=127.0.0.1", f"--master-port={port}", "-m", "snnaudit"]
+        done = subprocess.run(
+            [*torchrun, *map(str, CHECK), "--out", tmp_path],
+            env=os.environ | {"GLOO_SOCKET_IFNAME": job_environment(0, 2, 0)["GLOO_SOCKET_IFNAME"]},
+            capture_output=True,
+            text=True,
+        )
     assert audit_in(tmp_path) == audit_in(expected)
     assert (ended.code != 0, done.returncode) == (True, 1)
     assert done.stdout.count("Full report") == done.stderr.count("301 images ×") == 1

@@ -1,7 +1,9 @@
 """`snnaudit check` and `snnaudit.audit`, from a checkpoint to an exit code."""
 
 import json
+import pickle
 import shlex
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -212,6 +214,18 @@ def test_a_crash_exits_2_not_1(cli, tmp_path, monkeypatch):
     monkeypatch.setattr("snnaudit.auditor.judging.judged", lambda *_: 1 / 0)
     done = cli("check", FAIR, "--out", tmp_path)
     assert done.code == 2 and "ZeroDivisionError" in done.err and "Traceback" not in done.err
+
+
+def test_a_models_own_exit_is_no_pass(cli, monkeypatch, tmp_path):
+    monkeypatch.setattr("snnaudit.auditor.plan.load_model", lambda *_, **__: sys.exit(0))
+    outcome = cli("check", FAIR, "--out", tmp_path)
+    assert (outcome.code, "called exit(0)" in outcome.err) == (2, True)
+
+
+def test_a_file_that_ends_early_is_no_fail(cli, monkeypatch, tmp_path):
+    monkeypatch.setattr("snnaudit.auditor.plan.load_model", lambda *_, **__: pickle.loads(b""))
+    outcome = cli("check", FAIR, "--out", tmp_path)
+    assert (outcome.code, "EOFError" in outcome.err) == (2, True)
 
 
 def test_an_attribute_is_gated_beside_those_of_the_policy(tmp_path):

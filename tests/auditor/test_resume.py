@@ -19,6 +19,7 @@ from snnaudit.progress import Progress
 from snnaudit.schema.policy import Policy
 from snnaudit.sweep import sweep
 from tests.auditor.test_check import CARD, Brightness, shades
+from tests.conftest import copy_checked_out
 from tests.launching import audit_in, names_in
 from tests.network.models import Lif
 
@@ -134,9 +135,7 @@ def test_changed_calibration_images_start_afresh(folder, tmp_path):
 
 
 def test_changed_code_starts_afresh(folder, tmp_path, monkeypatch):
-    code = shutil.copytree(
-        fingerprint.PACKAGE, tmp_path / "code", ignore=shutil.ignore_patterns("__pycache__")
-    )
+    code = copy_checked_out("snnaudit", tmp_path / "code")
     monkeypatch.setattr(fingerprint, "PACKAGE", code)
     monkeypatch.setattr(fingerprint, "software", fingerprint.software.__wrapped__)
     with (code / "conditions" / "colour.py").open("a") as file:

@@ -1,7 +1,7 @@
 """The files that the docs take for granted. Each is made when a command first names it."""
 
 import shutil
-from functools import cache
+from functools import cache, partial
 from itertools import product
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from PIL import Image
 import snnaudit
 from snnaudit.datasets.drawing import SKIN, draw_faces
 from snnaudit.datasets.layouts import demogpairs, fairface
-from tests.conftest import ROOT
+from tests.conftest import ROOT, copy_checked_out
 from tests.datasets import trees
 from tests.fairness import synthetic
 
@@ -79,8 +79,8 @@ PUBLISHED = {
 """By the name under which a command finds each registered."""
 
 FILES = {
-    "sample_checkpoints": lambda path: shutil.copytree(SAMPLES, path),
-    "benchmarks": lambda path: shutil.copytree(ROOT / "benchmarks", path, dirs_exist_ok=True),
+    "sample_checkpoints": partial(copy_checked_out, "sample_checkpoints"),
+    "benchmarks": partial(copy_checked_out, "benchmarks"),
     "benchmarks.speed": lambda path: FILES["benchmarks"](path.with_suffix("")),
     "FAIRFACE": fairface_folder,
     "FAIRFACE_FOLDER": fairface_folder,

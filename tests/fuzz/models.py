@@ -3,6 +3,7 @@
 import io
 import json
 import zipfile
+from unittest import mock
 
 import h5py
 import nir
@@ -47,7 +48,11 @@ def scores(path, card=None, source=None):
 
 
 def saved(contents, **options):
-    torch.save(contents, file := io.BytesIO(), **options)
+    """The old format names and orders storages by their addresses, so they get numbers instead."""
+    numbers, address = {}, torch.UntypedStorage._cdata.__get__
+    number = property(lambda storage: numbers.setdefault(address(storage), 10**13 + len(numbers)))
+    with mock.patch.object(torch.UntypedStorage, "_cdata", number):
+        torch.save(contents, file := io.BytesIO(), **options)
     return file.getvalue()
 
 
@@ -57,8 +62,8 @@ def with_other_pickle(data, random):
         zipfile.ZipFile(file := io.BytesIO(), "w") as new,
     ):
         for name in old.namelist():
-            entry = old.read(name)
-            new.writestr(name, mutate_pickle(entry, random) if name.endswith(".pkl") else entry)
+            entry, undated = old.read(name), zipfile.ZipInfo(name)
+            new.writestr(undated, mutate_pickle(entry, random) if name.endswith(".pkl") else entry)
     return file.getvalue()
 
 

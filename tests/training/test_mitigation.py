@@ -9,13 +9,6 @@ from snnaudit.training.mitigation import MAX_REPEATS, FairLoss, even_draw, recol
 from tests.datasets import trees
 
 
-@pytest.fixture(autouse=True)
-def _seeded():
-    with torch.random.fork_rng([]):
-        torch.manual_seed(0)
-        yield
-
-
 def fair_loss(*names, **tolerances):
     return FairLoss(names, tolerances, tet=False, groups=2, classes=2, positive=1)
 
