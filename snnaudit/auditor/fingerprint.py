@@ -26,11 +26,11 @@ LIBRARIES = ("torch", "numpy", "numba", "pillow")
 
 def fingerprint(plan: Plan, graph: Graph, calibration: Tensor | None) -> dict[str, str]:
     """The captured graph stands for the model, since it is what runs: it differs if a live module
-    or a file that the source imports does. The images' contents are compared where they are used.
+    does. The images' contents are compared where they are used.
     """
     model = plan.model
     return {
-        "model": digest(graph, model.card.model_dump(), model.info.sha256, plan.source_sha256),
+        "model": digest(graph, model.card.model_dump(), model.info.sha256, plan.code_digests),
         "data": digest([(dataset.info.name, dataset.table) for dataset in plan.datasets]),
         "settings": digest(
             [condition.name for condition in plan.conditions],

@@ -2,19 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import torch
 
 from snnaudit import fairness
 from snnaudit.auditor.options import Location, Options
+from snnaudit.auditor.own_code import code_digests
 from snnaudit.checkpoints import LoadedModel, load_model
 from snnaudit.conditions import Condition, choose_conditions, parse_condition
 from snnaudit.datasets import Dataset, read_batches, select_for_audit
 from snnaudit.engine import choose_device
 from snnaudit.errors import SnnauditError
-from snnaudit.files import file_sha256
 from snnaudit.hardware import Profile, load_profile
 from snnaudit.progress import Progress
 from snnaudit.schema.data import SkippedDataset
@@ -31,7 +30,7 @@ class Plan:
     profiles: list[Profile]
     calibration_data: Location | None
     device: torch.device
-    source_sha256: str | None
+    code_digests: list[str]
 
     @property
     def hardware(self) -> list[str]:
@@ -60,7 +59,7 @@ def make_plan(
     model = load_model(
         options.model, card=options.card, source=options.source, allow_code=options.allow_code
     )
-    card = model.card
+    card, code = model.card, code_digests(options.source, model.module)
     datasets, skipped = select_for_audit(
         options.data,
         card=card,
@@ -73,8 +72,9 @@ def make_plan(
         identity=options.identity,
         progress=progress,
     )
-    calibration, source = options.calibration_data, source_sha256(options.source)
-    plan = Plan(model, datasets, skipped, conditions, profiles, calibration, device, source)
+    plan = Plan(
+        model, datasets, skipped, conditions, profiles, options.calibration_data, device, code
+    )
 
     runs = [
         RunKey(dataset=dataset.info.name, condition=condition.name, hardware=hardware)
@@ -97,12 +97,6 @@ def make_plan(
         if warning:
             progress.say(warning)
     return plan
-
-
-def source_sha256(source: str | None) -> str | None:
-    """Of the file that --source names, unless it names a module."""
-    file = Path((source or "").rpartition(":")[0])
-    return file_sha256(file) if file.is_file() else None
 
 
 def chip_profiles(hardware: Sequence[Location | Profile]) -> list[Profile]:

@@ -7,7 +7,8 @@ from pathlib import Path
 import torch
 
 from snnaudit.auditor.fingerprint import software
-from snnaudit.auditor.plan import chip_profiles, source_sha256
+from snnaudit.auditor.own_code import code_digests
+from snnaudit.auditor.plan import chip_profiles
 from snnaudit.checkpoints import native
 from snnaudit.conditions import parse_condition
 from snnaudit.datasets import Dataset
@@ -68,6 +69,10 @@ def _trained(
     conditions = [parse_condition(text) for text in recipe.conditions]
     profile = next(iter(chip_profiles([recipe.hardware or FLOAT])), None)
     parent = origins.load_parent(recipe) if recipe.parent else None
+    lineage = parent and (
+        parent.loaded.info.sha256,
+        code_digests(recipe.source, parent.loaded.module),
+    )
     recipe = parent.completed(recipe) if parent else recipe
     dataset = choose_images(recipe)
     card = parent.card(dataset, recipe.data_name(dataset)) if parent else recipe.card(dataset)
@@ -94,7 +99,6 @@ def _trained(
     for note in notes:
         progress.say(note)
 
-    lineage = parent and (parent.loaded.info.sha256, source_sha256(recipe.source))
     options = (recipe.plan, card, recipe.seed, recipe.baseline, notes, lineage, profile)
     run = _fingerprint(repr((options, recipe.mitigations, recipe.tolerances)), learning, validation)
     if processes.count > 1:

@@ -11,7 +11,7 @@ from snnaudit import SnnauditError, audit
 from snnaudit.checkpoints import load_model
 from snnaudit.training import Recipe, train
 from tests.datasets import trees
-from tests.training.conftest import interrupted
+from tests.training.conftest import Interrupting, interrupted
 
 SAMPLES = Path(__file__).parents[2] / "sample_checkpoints"
 QUICK = {"limit": 120, "epochs": 1}
@@ -56,13 +56,20 @@ def test_progress_from_another_parent_is_not_used(tiny, tmp_path):
         train(recipe, tmp_path / "new.pt")
 
 
-def test_progress_from_other_code_is_not_used(theirs):
+@pytest.mark.parametrize("changed", ["net.py", "their_layers.py"])
+def test_progress_from_other_code_is_not_used(theirs, changed):
     folder, recipe = theirs
-    interrupted(recipe(epochs=2), folder / "new.pt")
-    with (folder / "net.py").open("a", encoding="utf-8") as source:
-        source.write("plain = Net.forward\nNet.forward = lambda self, x: plain(self, 2 * x)\n")
+    (folder / "net.py").rename(folder / "their_layers.py")
+    (folder / "net.py").write_text("from their_layers import Net\n")
+    asked = recipe(epochs=2)
+    interrupted(asked, folder / "new.pt")
+    before = (folder / changed).read_text(encoding="utf-8")
+    doubling = "plain = Net.forward\nNet.forward = lambda self, x: plain(self, 2 * x)\n"
+    (folder / changed).write_text(before + doubling, encoding="utf-8")
     with pytest.raises(SnnauditError, match="unfinished run with other options, code"):
-        train(recipe(epochs=2), folder / "new.pt")
+        train(asked, folder / "new.pt")
+    (folder / changed).write_text(before, encoding="utf-8")
+    train(asked, folder / "new.pt", progress=Interrupting("Epoch 1"))
 
 
 @pytest.mark.parametrize("out", ["gender.pt", "../theirs/gender.pt", "gender.pth", "net.py"])
