@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -39,6 +40,8 @@ class Exported(BlackBox):
         super().__init__()
         self.shape = shape
         self.batch_dim = 0 if shape is None else _read_input(shape, answers)
+        self._batch_axes: dict[int, int | None] = {}
+        """Of each output, by its place."""
 
     def run(self, x: Tensor) -> list[Tensor]:
         raise NotImplementedError
@@ -53,13 +56,28 @@ class Exported(BlackBox):
             return tuple(self.run(x))
         count = x.shape[dim]
         padded = x.index_select(dim, torch.arange(count + -count % size) % count)
-        joined = []
-        for parts in zip(*map(self.run, padded.split(size, dim)), strict=True):
-            axes = [axis for axis in (dim, 1 - dim) if parts[0].shape[axis : axis + 1] == (size,)]
-            if axes:
-                axis = min(axes) if parts[0].ndim < 3 else axes[0]
+        batches, joined = padded.split(size, dim), []
+        for place, parts in enumerate(zip(*map(self.run, batches), strict=True)):
+            if place not in self._batch_axes:
+                self._batch_axes[place] = self._batch_axis(batches[0], parts[0], place)
+            if (axis := self._batch_axes[place]) is not None:
                 joined.append(torch.cat(parts, axis).narrow(axis, 0, count))
         return tuple(joined)
+
+    def _batch_axis(self, x: Tensor, output: Tensor, place: int) -> int | None:
+        """Where the batch is as long as the steps or the classes, it moves when the images do."""
+        dim, size = self.batch_dim, x.shape[self.batch_dim]
+        likely = (0, 1) if output.ndim < 3 else (dim, 1 - dim)
+        axes = [axis for axis in likely if output.shape[axis : axis + 1] == (size,)]
+        if len(axes) < 2:
+            return next(iter(axes), None)
+        # From very dark to very bright, so that some of them make any live network fire.
+        noise = np.random.default_rng(0).normal(
+            np.linspace(-4, 4, size), 4, x.movedim(dim, -1).shape
+        )
+        probe = torch.from_numpy(noise).to(x).movedim(-1, dim).contiguous()
+        before, after = (self.run(images)[place].float() for images in (probe, probe.roll(1, dim)))
+        return min(axes, key=lambda axis: float((after - before.roll(1, axis)).abs().sum()))
 
 
 def _read_input(shape: Sequence[int | None], answers: Answers) -> int:

@@ -44,6 +44,7 @@ SLOW = pytest.mark.slow
     [
         (1, {}),
         (3, {}),
+        (STEPS, {}),
         (2, FREE),
         pytest.param(2, {"dynamo": True}, marks=SLOW),
         pytest.param(2, {"kind": "pt2"}, marks=SLOW),
@@ -54,6 +55,25 @@ def test_an_export_runs_any_number_of_images(batch, options, exported):
     loaded = load_model(path, card=card(input={"size": None}), allow_code=True)
     assert loaded.card.input.size == 8
     assert torch.equal(scores(loaded.module), lively(Loop)(images())[0].sum(0))
+
+
+class Arranged(Loop):
+    def __init__(self, order, outputs):
+        super().__init__(outputs=outputs)
+        self.order = order
+
+    def forward(self, x):
+        return super().forward(x)[1].permute(self.order).squeeze(2)
+
+
+@pytest.mark.parametrize("outputs", [1, 3])
+@pytest.mark.parametrize("order", [(0, 1, 2), (1, 0, 2)])
+def test_a_batch_as_long_as_the_steps_is_told_from_them(order, outputs, exported):
+    network = lively(lambda: Arranged(order, outputs))
+    forward = {"time": "inside", "readout": "sum"} | ({"threshold": 0} if outputs == 1 else {})
+    given = card(classes=["a", "b", "c"][: max(outputs, 2)], forward=forward)
+    box = load_model(exported(network, images(STEPS)), card=given).module.wrapped
+    torch.testing.assert_close(box(images(13))[0], network(images(13)), atol=1e-4, rtol=1e-4)
 
 
 def test_a_sequence_input_gives_the_time_steps(exported):
