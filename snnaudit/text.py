@@ -22,7 +22,7 @@ def counted(count: int, noun: str) -> str:
 def listed(names: Iterable[str], most: int = 5) -> str:
     names = list(names)
     if len(names) > most:
-        names[most - 1 :] = [f"{len(names) - most + 1} others"]
+        names[most - 1 :] = [f"{len(names) - most + 1:,} others"]
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 

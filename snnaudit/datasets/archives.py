@@ -119,7 +119,9 @@ class Tar(Archive):
         for at, name in enumerate(names):
             wanted[name].append(at)
         with self._reading(), tarfile.open(self.path, tarinfo=_Header) as archive:
-            while wanted and (member := archive.next()):
+            # Unlike `next`, iterating goes on after a link has made tarfile read to the end.
+            members = iter(archive)
+            while wanted and (member := next(members, None)):
                 name = self._member(member.name)
                 if name in wanted and member.offset == self._latest.get(name, member.offset):
                     content = self._read_member(archive, member)

@@ -5,9 +5,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from snnaudit.datasets.dataset import Dataset
-from snnaudit.datasets.spelling import key, listing
+from snnaudit.datasets.spelling import key
 from snnaudit.datasets.splits import lots
 from snnaudit.errors import SnnauditError
+from snnaudit.text import listed
 
 CORRELATION_TOLERANCE = 0.02
 
@@ -73,7 +74,7 @@ def _members(dataset: Dataset, group: str) -> tuple[str, NDArray[np.bool_]]:
         (name, value) for name, value in known if wanted in (key(value), f"{name}={key(value)}")
     ]
     if len(found) != 1:
-        choices = listing((f"{name}={value}" for name, value in found or known), 20)
+        choices = listed((f"{name}={value}" for name, value in found or known), 20)
         raise SnnauditError(f"{dataset.info.name}: '{group}' must be one of {choices}.")
     name, value = found[0]
     return f"{name}={value}", _equals(dataset.table[name], value)

@@ -8,10 +8,11 @@ import pandas as pd
 
 from snnaudit.datasets.catalog import Catalog
 from snnaudit.datasets.dataset import Dataset
-from snnaudit.datasets.spelling import distinct, key, listing, respell, strangers, value_key
+from snnaudit.datasets.spelling import distinct, key, respell, strangers, value_key
 from snnaudit.errors import SnnauditError
 from snnaudit.limits import MAX_GROUPS
 from snnaudit.schema.data import COLUMNS, DatasetInfo
+from snnaudit.text import listed
 
 RESERVED = (*COLUMNS, "removed")
 
@@ -85,7 +86,7 @@ def to_dataset(catalog: Catalog, columns: Columns, classes: Sequence[str] | None
 
 def _column(catalog: Catalog, name: str, option: str) -> str:
     if key(name) not in catalog.table:
-        columns = listing(catalog.table.columns.drop("image"), 20)
+        columns = listed(catalog.table.columns.drop("image"), 20)
         raise SnnauditError(f"{catalog.name}: no column '{name}' for {option}. It has {columns}.")
     return key(name)
 
@@ -98,15 +99,18 @@ def _labels(catalog: Catalog, target: str, classes: Sequence[str]) -> pd.Series:
     labels = respell(catalog.table[target], classes)
     if not (unknown := strangers(catalog.table[target], classes)):
         return labels
-    reason = f"'{target}' has labels that are not among the card's classes ({listing(classes)})."
+    known = listed(classes, 20)
+    reason = f"'{target}' has labels that are not among the card's classes ({known})."
     # A table with every class is meant for this model, so a slip must not get it skipped.
     if not catalog.is_known and labels.nunique() == len(classes):
-        raise SnnauditError(f"{catalog.name}: {reason} Correct or empty these: {listing(unknown)}.")
+        raise SnnauditError(
+            f"{catalog.name}: {reason} Correct or empty these: {listed(unknown, 20)}."
+        )
     raise Unsuitable(
         catalog.name,
         reason,
-        f"It has {listing(unknown)}. Labels are matched by name: spell the card's classes as the "
-        "data does, in the order of the model's outputs.",
+        f"It has {listed(unknown, 20)}. Labels are matched by name: spell the card's classes as "
+        "the data does, in the order of the model's outputs.",
     )
 
 

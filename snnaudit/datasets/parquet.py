@@ -38,9 +38,10 @@ def read_categories(path: Path, most_rows: int) -> pa.Table:
         raise OverLimit(f"has over {MAX_COLUMNS:,} columns")
     names = [field.name for field in metadata.schema.to_arrow_schema() if _is_plain(field)]
     # Not by each column's own metadata, since Arrow aborts the process where that is damaged.
-    _check_size(
-        sum(abs(group.total_byte_size) for group in groups) + _CELL_BYTES * rows * len(names)
-    )
+    unpacked = sum(abs(group.total_byte_size) for group in groups)
+    if len(names) < metadata.num_columns:  # Images fill the file, and are read a few at a time.
+        unpacked -= path.stat().st_size
+    _check_size(unpacked + _CELL_BYTES * rows * len(names))
     try:
         table = _read(path, names, names)
     except OSError as error:

@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 
 from snnaudit.datasets.catalog import HELD_OUT, TRAIN, Catalog, part_name
 from snnaudit.datasets.dataset import Dataset
-from snnaudit.datasets.spelling import is_image, key, listing, plain_path
+from snnaudit.datasets.spelling import is_image, key, plain_path
 from snnaudit.datasets.splits import hold_out
 from snnaudit.datasets.tables import SEPARATORS, parse_labels, read_file, to_text
 from snnaudit.errors import SnnauditError
 from snnaudit.limits import MAX_DEPTH
+from snnaudit.text import listed
 
 ALL = "all"
 # `check` finds the part that `train` held out by cutting it again, so these never change.
@@ -58,7 +59,7 @@ def _cut(catalog: Catalog, whole: Dataset, split: str) -> Dataset:
     choices = dict.fromkeys([*parts, *([TRAIN, HELD_OUT] if can_cut else []), ALL])
     raise SnnauditError(
         f"{catalog.name}: has no part '{name if name != key(split) else split}'. "
-        f"--split takes {listing(choices)} or a file that lists images."
+        f"--split takes {listed(choices, 20)}, or a file that lists images."
     )
 
 

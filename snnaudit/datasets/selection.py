@@ -10,7 +10,7 @@ from snnaudit.datasets.labels import Columns, Unsuitable, to_dataset
 from snnaudit.datasets.layouts import sketch
 from snnaudit.datasets.parts import take_part
 from snnaudit.datasets.sources import Source, how_to_get, open_source
-from snnaudit.datasets.spelling import key, listing, strangers
+from snnaudit.datasets.spelling import key, strangers
 from snnaudit.datasets.splits import sample
 from snnaudit.datasets.unseen import (
     default_split,
@@ -20,9 +20,11 @@ from snnaudit.datasets.unseen import (
     trained_on,
 )
 from snnaudit.errors import SnnauditError
+from snnaudit.limits import MAX_CLASSES
 from snnaudit.progress import SILENT, Progress
 from snnaudit.schema.card import Card
 from snnaudit.schema.data import SkippedDataset
+from snnaudit.text import listed
 
 
 def select_for_audit(
@@ -43,6 +45,11 @@ def select_for_audit(
     `trained_by_us` says that `snnaudit train` wrote the card, so what it held out is known.
     The files with `training_hashes`, and the people in them, are left out before `limit` draws.
     """
+    if len(card.classes) > MAX_CLASSES:
+        raise SnnauditError(
+            f"The card names {len(card.classes):,} classes, and the limit for an audit is "
+            f"{MAX_CLASSES:,}."
+        )
     named = Columns(target, tuple(attributes), identity)
     candidates, skipped = (sources, []) if sources else _candidates(card)
     opened = [
@@ -95,7 +102,7 @@ def _labelled(catalog: Catalog, columns: Columns, card: Card, *, need_target: bo
         raise Unsuitable(
             catalog.name,
             "name the column of groups to compare with --attribute.",
-            f"It has {listing(catalog.table.columns.drop('image'), 20)}.",
+            f"It has {listed(catalog.table.columns.drop('image'), 20)}.",
         )
     if columns.target or key(card.target) in catalog.table:
         columns = replace(columns, target=columns.target or card.target)

@@ -15,6 +15,7 @@ IMAGE_SUFFIXES = (
 MISSING = (
     *("", "na", "n/a", "nan", "null"),
     *("#n/a", "#div/0!", "#name?", "#null!", "#num!", "#ref!", "#value!"),  # a formula's errors
+    *("#calc!", "#error!", "#spill!"),
 )
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _BAND = r"\d{1,3}-\d{1,3}"
@@ -69,11 +70,6 @@ def is_image(cell: str) -> bool:
 
 def plain_path(path: str) -> str:
     return path.replace("\\", "/").removeprefix("./")
-
-
-def listing(names: Iterable[str], most: int = 8) -> str:
-    names = list(names)
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" * (len(names) > most))
 
 
 def _band(value: str) -> str:

@@ -11,10 +11,11 @@ from pathlib import Path
 import pandas as pd
 
 from snnaudit.datasets.parquet import read_categories, reading_parquet, to_frame
-from snnaudit.datasets.spelling import is_image, key, listing, plain_path, tidy_cells
+from snnaudit.datasets.spelling import is_image, key, plain_path, tidy_cells
 from snnaudit.errors import SnnauditError
 from snnaudit.files import read_bytes
 from snnaudit.limits import MAX_COLUMNS, MAX_FILE_BYTES, MAX_FILES, MAX_PREDICTIONS, MAX_TEXT_CELLS
+from snnaudit.text import listed
 
 TEXT_SUFFIXES = (".csv", ".tsv")
 PARQUET_SUFFIXES = (".parquet", ".pq")
@@ -23,6 +24,8 @@ SEPARATORS = ",;\t|"
 PATH_COLUMNS = ("image", "file", "path", "filename", "file_name", "image_path", "filepath")
 HEAD_LINES = 50
 _FOOTER = re.compile(r"(grand )?totals?:?|```", re.IGNORECASE)
+_DIGIT = re.compile(r"\d")
+_NO_UNIT = ("", "-", "\N{EN DASH}")
 
 Rows = Sequence[Sequence[str]]
 
@@ -41,7 +44,7 @@ def read_table(
     else:
         table = _parse(to_text(read_file(path), path), path, find_header, most_rows)
     if table is None or not {*required} <= {*table}:
-        raise SnnauditError(f"{path}: needs a header that names the columns {listing(required)}.")
+        raise SnnauditError(f"{path}: needs a header that names the columns {listed(required)}.")
     return table
 
 
@@ -87,7 +90,7 @@ def name_paths(table: pd.DataFrame, source: object) -> pd.DataFrame:
         raise SnnauditError(f"{source}: no column holds image paths, such as faces/1.jpg. Add one.")
     if len(columns) > 1:
         raise SnnauditError(
-            f"{source}: the columns {listing(columns)} all hold image paths. "
+            f"{source}: the columns {listed(columns)} all hold image paths. "
             "Name the one to use 'image'."
         )
     paths = table[columns[0]].map(plain_path, na_action="ignore").astype("string")
@@ -123,7 +126,18 @@ def _parse(
         )
     while body and _FOOTER.fullmatch(next(filter(str.strip, body[-1])).strip()):
         body.pop()
+    if len(body) > 1 and _starts_with_units(body):
+        del body[0]
     return tidy(pd.DataFrame(body, columns=header[: _width(header)], dtype="string"), source)
+
+
+def _starts_with_units(body: Rows) -> bool:
+    """Whether the first row has only words such as "years", each above a column of numbers."""
+    units = {at: cell for at, cell in enumerate(body[0]) if cell.strip() not in _NO_UNIT}
+    if any(is_image(cell) or _DIGIT.search(cell) for cell in units.values()):
+        return False
+    below = (tidy_cells(pd.Series([row[at] for row in body[1:]])).dropna() for at in units)
+    return all(len(cells) and all(map(_DIGIT.search, cells)) for cells in below)
 
 
 def _width(header: Sequence[str]) -> int:
@@ -157,6 +171,6 @@ def _header_above_images(rows: Rows) -> int | None:
     first, column = next(paths, (0, 0))
     for at in reversed(range(first)):
         named = tidy_cells(pd.Series(rows[at])).notna()
-        if named.get(column) and named.sum() > 1:
+        if named.get(column) and named.sum() > 1 and rows[at][column].strip() not in _NO_UNIT:
             return at
     return None

@@ -11,9 +11,10 @@ from snnaudit.datasets.dataset import Dataset
 from snnaudit.datasets.labels import Columns, to_dataset
 from snnaudit.datasets.parts import take_part
 from snnaudit.datasets.sources import Source, open_source
-from snnaudit.datasets.spelling import key, listing
+from snnaudit.datasets.spelling import key
 from snnaudit.datasets.splits import sample
 from snnaudit.errors import SnnauditError
+from snnaudit.text import listed
 
 CALIBRATION_IMAGES = 256
 
@@ -32,7 +33,7 @@ def open_for_training(
     if not (target := columns.target or catalog.target):
         raise SnnauditError(
             f"{catalog.name}: name the column to learn with --target. "
-            f"It has {listing(catalog.table.columns.drop('image'), 20)}."
+            f"It has {listed(catalog.table.columns.drop('image'), 20)}."
         )
     part = take_part(catalog, to_dataset(catalog, replace(columns, target=target)), TRAIN)
     # Mitigation works on the first attribute, and that must be the user's and not the set's.

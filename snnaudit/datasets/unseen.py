@@ -11,9 +11,9 @@ from snnaudit.datasets.catalog import HELD_OUT, TRAIN, Catalog
 from snnaudit.datasets.dataset import Dataset
 from snnaudit.datasets.layouts import KNOWN
 from snnaudit.datasets.parts import ALL
-from snnaudit.datasets.spelling import listing
 from snnaudit.errors import SnnauditError
 from snnaudit.schema.card import Card
+from snnaudit.text import listed
 
 
 def leave_out_seen(part: Dataset, hashes: Collection[str]) -> Dataset:
@@ -52,7 +52,7 @@ def default_split(catalog: Catalog, card: Card, trained_by_us: bool) -> str:
         return HELD_OUT
     if TRAIN in catalog.parts and len(catalog.parts) > 1:
         raise SnnauditError(
-            f"{catalog.name}: has the parts {listing(catalog.parts)}. "
+            f"{catalog.name}: has the parts {listed(catalog.parts, 20)}. "
             "Name the one that the model was not trained on with --split."
         )
     seen = trained_on(card, catalog)

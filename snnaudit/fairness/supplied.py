@@ -12,7 +12,6 @@ from snnaudit.datasets.spelling import (
     distinct,
     is_image,
     key,
-    listing,
     respell,
     strangers,
     value_key,
@@ -26,6 +25,7 @@ from snnaudit.schema.data import COLUMNS, DatasetInfo
 from snnaudit.schema.measures import CLEANED, FLOAT, ORIGINAL
 from snnaudit.schema.model import ModelInfo, Setting
 from snnaudit.schema.policy import Policy
+from snnaudit.text import listed
 
 RUN_DEFAULTS = {"dataset": "supplied data", "condition": ORIGINAL, "hardware": FLOAT}
 GATED_UNASKED = ("race", "skin_tone")
@@ -93,7 +93,7 @@ def _image_column(found: pd.DataFrame) -> str | None:
 def _column(path: Path, found: pd.DataFrame, name: str, option: str) -> pd.Series:
     if key(name) not in found:
         raise SnnauditError(
-            f"{path}: no column '{name}'. It has {listing(found.columns, 20)}; "
+            f"{path}: no column '{name}'. It has {listed(found.columns, 20)}; "
             f"name one of them with {option}."
         )
     return found[key(name)]
@@ -109,7 +109,7 @@ def _attributes(path: Path, found: pd.DataFrame, asked: Sequence[str]) -> dict[s
     if not asked:
         raise SnnauditError(
             f"{path}: name the column of groups to compare, with --attribute. "
-            f"It has {listing(found.columns, 20)}."
+            f"It has {listed(found.columns, 20)}."
         )
     columns = {}
     for name in dict.fromkeys([*asked, *GATED_UNASKED, *REPORTED_UNASKED]):
@@ -133,7 +133,7 @@ def _model(
     matches = [name for name in classes if value_key(name) == value_key(positive or classes[-1])]
     if not matches:
         raise SnnauditError(
-            f"{path}: --positive is '{positive}', but the classes are {listing(classes)}."
+            f"{path}: --positive is '{positive}', but the classes are {listed(classes, 20)}."
         )
     return ModelInfo(
         name=path.name,
@@ -168,8 +168,8 @@ def _classes(path: Path, labels: pd.Series, predictions: pd.Series) -> tuple[str
         )
     if unknown := strangers(predictions, classes):
         raise SnnauditError(
-            f"{path}: the predictions include {listing(unknown)}, but the labels are "
-            f"{listing(classes)}. Give both as class names, spelt alike, and leave a cell empty "
+            f"{path}: the predictions include {listed(unknown, 20)}, but the labels are "
+            f"{listed(classes, 20)}. Give both as class names, spelt alike, and leave a cell empty "
             "where there is no prediction."
         )
     # A slip of the hand would add a class, and so change what every metric means.
@@ -192,7 +192,7 @@ def _runs(path: Path, found: pd.DataFrame, image: str | None) -> pd.DataFrame:
     runs = len(table.drop_duplicates())
     if runs > MAX_SUPPLIED_RUNS:
         raise SnnauditError(
-            f"{path}: its columns {listing(RUN_DEFAULTS)} name {runs:,} runs, and the limit is "
+            f"{path}: its columns {listed(RUN_DEFAULTS)} name {runs:,} runs, and the limit is "
             f"{MAX_SUPPLIED_RUNS:,}. Rename any of them that means something else."
         )
     if image is None and runs > 1:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, field_validator, model_validator
 
-from snnaudit.limits import MAX_CLASSES, MAX_INPUT_VALUES, MAX_SIDE, MAX_TIMESTEPS
+from snnaudit.limits import MAX_INPUT_VALUES, MAX_SIDE, MAX_TIMESTEPS
 from snnaudit.schema.record import Name, Record, lowered
 
 Side = Annotated[int, Field(ge=1, le=MAX_SIDE)]
@@ -133,7 +133,7 @@ class Card(_Table):
     version: Literal[1] = 1
     timesteps: int = Field(ge=1, le=MAX_TIMESTEPS)
     target: Name
-    classes: tuple[Name, ...] = Field(min_length=2, max_length=MAX_CLASSES)
+    classes: tuple[Name, ...] = Field(min_length=2)
     positive: Name | None = None
     trained_on: tuple[Name, ...] | None = None
     expected_accuracy: float | None = Field(default=None, ge=0, le=1)

@@ -11,10 +11,11 @@ from snnaudit.checkpoints.answers import card_beside, spelled
 from snnaudit.checkpoints.containers import open_container
 from snnaudit.checkpoints.rewrite import Original
 from snnaudit.datasets import Dataset
-from snnaudit.datasets.spelling import listing, strangers
+from snnaudit.datasets.spelling import strangers
 from snnaudit.errors import SnnauditError
 from snnaudit.files import replacing
 from snnaudit.schema.card import Card
+from snnaudit.text import listed
 from snnaudit.training.recipe import Recipe
 
 _WRAPPED = "wrapped"
@@ -64,8 +65,8 @@ class Parent:
         card = self.loaded.card
         if unknown := strangers(dataset.table["label"], card.classes):
             raise SnnauditError(
-                f"{dataset.info.name}: has the labels {listing(unknown)}, but {self.path} "
-                f"predicts {listing(card.classes)}. Name the right column with --target."
+                f"{dataset.info.name}: has the labels {listed(unknown, 20)}, but {self.path} "
+                f"predicts {listed(card.classes, 20)}. Name the right column with --target."
             )
         earlier = [name for name in card.trained_on or () if name != data_name]
         changes = {"trained_on": (*earlier, data_name), "expected_accuracy": None}

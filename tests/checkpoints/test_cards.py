@@ -22,7 +22,6 @@ CARD = 'target = "shape"\nclasses = ["a", "b", "c"]\n[input]\nsize = 8\nmean = 0
         ({"time_steps": 4}, "did you mean 'timesteps'"),
         ({"classes": ["a"]}, "at least 2"),
         ({"classes": ["a", " A", "b"]}, "names 'a' twice"),
-        ({"classes": [*map(str, range(10_001))]}, "at most 10000"),
         ({"positive": "d"}, "not among 'classes'"),
         ({"expected_accuracy": 81}, "less than or equal to 1"),
         ({"input": {"size": [8, 8, 3]}}, r"a side or \[height, width\]"),

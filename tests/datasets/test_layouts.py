@@ -244,7 +244,7 @@ def test_bare_names_are_found_in_one_folder_beside_the_table(tmp_path):
             IMAGES | {"l.csv": LABELS["fairface_label_val.csv"].replace("Black", "Blak")},
             "race Blak",
         ),
-        (IMAGES | LABELS | demogpairs("m", "i")[0], "holds demogpairs, fairface"),
+        (IMAGES | LABELS | demogpairs("m", "i")[0], "holds demogpairs and fairface"),
         ({"m/Asian_Males.txt": "", "i/a/1.jpg": ""}, "without Asian_Females.txt"),
         ({"l.csv": "path,gender\nx.png,Male\n"}, "found none of its images"),
         ({"broken.parquet": "PAR1"}, "cannot read it as parquet"),

@@ -11,12 +11,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from snnaudit.datasets import batches, read_batches, stores
+from snnaudit.datasets import batches, parquet, read_batches, stores
 from snnaudit.datasets.tables import read_table
 from snnaudit.errors import SnnauditError
 from snnaudit.fairness import read_supplied_predictions
 from snnaudit.schema.card import Geometry
-from tests.datasets.trees import audited, colour, own_set, picture, rows, seen, write
+from tests.datasets.trees import audited, card, colour, own_set, picture, rows, seen, write
 from tests.memory import bounded_memory  # noqa: F401
 
 pytestmark = pytest.mark.usefixtures("bounded_memory")
@@ -73,6 +73,15 @@ def test_a_file_that_was_appended_to_a_tar_replaces_the_older_one(tmp_path):
     assert seen(audited(path / "set.tar"))[0] == colour("new")
 
 
+@pytest.mark.parametrize("kind", [tarfile.LNKTYPE, tarfile.SYMTYPE])
+def test_the_images_after_a_link_in_a_tar_are_read(kind, tmp_path):
+    link = tarfile.TarInfo("A/Female/2.png")
+    link.type, link.linkname = kind, "1.png" if kind == tarfile.SYMTYPE else "A/Female/1.png"
+    write(tmp_path, {"set.tar": WHOLE[:1024] + link.tobuf() + WHOLE[1024:]})
+    names = ["AFemale", "AFemale", "AMale", "BFemale", "BMale"]
+    assert seen(audited(tmp_path / "set.tar")) == [*map(colour, names)]
+
+
 @pytest.mark.parametrize(
     ("compression", "cause"), [(zipfile.ZIP_DEFLATED, "20 times"), (zipfile.ZIP_BZIP2, "Deflate")]
 )
@@ -126,6 +135,14 @@ def test_parquet_tables(count, text, cause, tmp_path):
         audited(tmp_path / "l.parquet")
 
 
+def test_a_parquet_file_of_images_may_be_of_any_size(tmp_path, monkeypatch):
+    monkeypatch.setattr(parquet, "MAX_PARQUET_BYTES", 10_000)
+    images = [{"bytes": picture(n) + np.random.default_rng(n).bytes(50_000)} for n in (1, 2)]
+    table = pa.table({"image": images, "gender": ["Male", "Female"], "site": [7, 8]})
+    pq.write_table(table, tmp_path / "set.parquet")
+    assert len(seen(audited(tmp_path / "set.parquet", attributes=["site"]))) == 2
+
+
 @pytest.mark.parametrize("encoding", ["PLAIN", "DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"])
 def test_parquet_as_other_programs_encode_it(encoding, tmp_path):
     table = pa.table({"path": ["1.png"], "gender": ["Male"], "site": [7], "logits": [[0.5, 1.0]]})
@@ -142,6 +159,12 @@ def test_parquet_as_pandas_saves_it(tmp_path):
         "big": [str(2**60 + 1), "?"],
         "on": ["True", "True"],
     }
+
+
+def test_a_card_with_too_many_classes_opens_but_is_not_audited(tmp_path):
+    many = card(classes=("Female", "Male", *map(str, range(9_999))))
+    with pytest.raises(SnnauditError, match="10,001 classes, and the limit for an audit is 10,000"):
+        audited(write(tmp_path, FOLDERS), many)
 
 
 def test_predictions_with_a_run_for_each_row(tmp_path):

@@ -50,7 +50,7 @@ def test_an_official_split_is_followed_whatever_the_card_says(fairface):
         assert audited(fairface, card(trained_on=trained_on)).info.split == "val"
     assert len(audited(fairface, split="Validation")) == 4
     assert "include its training part" in audited(fairface, split="all").info.notes[0]
-    with pytest.raises(SnnauditError, match="--split takes train, val, all or a file"):
+    with pytest.raises(SnnauditError, match="--split takes train, val and all, or a file"):
         audited(fairface, split="test")
 
 
@@ -91,7 +91,7 @@ def test_a_users_table_is_audited_whole_unless_their_card_trained_on_it(own):
     assert 15 < len(open_for_training(own, target="gender")) < 30
     with pytest.raises(SnnauditError, match="was trained on this set"):
         audited(own, model, attributes=["site"])
-    with pytest.raises(SnnauditError, match=r"--attribute\. It has gender, site"):
+    with pytest.raises(SnnauditError, match=r"--attribute\. It has gender and site"):
         audited(own)
 
 
@@ -109,7 +109,7 @@ def test_a_tables_training_rows_are_not_audited(own):
 
 def test_a_part_of_unknown_purpose_must_be_named(own):
     with_column(own, "split", ["train", "fold2"])
-    with pytest.raises(SnnauditError, match="has the parts train, fold2"):
+    with pytest.raises(SnnauditError, match="has the parts train and fold2"):
         audited(own, attributes=["site"])
     assert len(audited(own, attributes=["site"], split="fold2")) == 15
 

@@ -19,6 +19,8 @@ SAVED = {
         '"' + '", "'.join(r.split(",")) + ' "\n' for r in CLEAN.splitlines()
     ),
     "letter case": CLEAN.replace("Male,,Bo", "MALE,,bo").replace("gender", "Gender"),
+    "units row": CLEAN.replace("who\n", "who\n,,(years),\n"),
+    "units row with dashes": CLEAN.replace("who\n", "who\n-,-,years,-\n"),
     "total row": CLEAN + "Total,3,,\n",
     "dates": CLEAN.replace("3-9", "9-Mar"),
     "backslashes": CLEAN.replace("a/", ".\\a\\"),
@@ -67,6 +69,14 @@ def test_a_repeated_row_is_no_further_evidence(tmp_path):
     assert "left out: 2" in dataset.info.notes[0]
 
 
+@pytest.mark.parametrize(
+    ("first", "kept"), [("-,-,", 0), ("class,class,", 0), (",,A", 1), ("x,x,A", 1), ("0,,", 1)]
+)
+def test_only_words_above_numbers_are_units(first, kept, tmp_path):
+    path = write(tmp_path, {"p.csv": f"label,prediction,race\n{first}\n0,1,A\n1,,B\n"}) / "p.csv"
+    assert len(read_table(path, ["prediction"])) == 2 + kept
+
+
 def test_rows_without_a_path_stay_to_be_counted(tmp_path):
     dataset = load(tmp_path, CLEAN.replace("a/1.png", "N/A").replace("a/3.png", ""))
     assert [dataset.store.holds(name) for name in dataset.table["image"]] == [False, True, False]
@@ -81,7 +91,7 @@ def test_rows_without_a_path_stay_to_be_counted(tmp_path):
         (CLEAN.replace("who", "Gender"), "two columns are named 'gender'"),
         (CLEAN.replace("Ann", "Ann,Lee"), "line 2 has more cells"),
         (CLEAN.replace("Ann", '"Ann'), "Check its quotes"),
-        (CLEAN.replace("Female", "F"), r"not among .*\(Female, Male\)\. It has F\."),
+        (CLEAN.replace("Female", "F"), r"not among .*\(Female and Male\)\. It has F\."),
         (CLEAN.replace("gender", "sex"), "Pass --target sex"),
         (CLEAN.replace("who", "person"), "no column 'who' for --identity"),
         (CLEAN + "".join(f"{n}.png,Male,{n},x\n" for n in range(60)), "Put them into bands"),

@@ -10,7 +10,7 @@ from snnaudit.datasets.archives import ARCHIVE_SUFFIXES, Bundle, open_tree
 from snnaudit.datasets.catalog import Catalog
 from snnaudit.datasets.layouts import fairface, folders, table
 from snnaudit.datasets.shards import holds_images, read_shards
-from snnaudit.datasets.spelling import is_image, listing
+from snnaudit.datasets.spelling import is_image
 from snnaudit.datasets.stores import Folder, Tree
 from snnaudit.datasets.tables import (
     PARQUET_SUFFIXES,
@@ -24,6 +24,7 @@ from snnaudit.datasets.tables import (
 from snnaudit.discovery import modules_with
 from snnaudit.errors import SnnauditError
 from snnaudit.limits import MAX_FILES
+from snnaudit.text import listed
 
 KNOWN = {layout.NAME: layout for layout in modules_with(__name__, "NAME", "recognise")}
 """The published sets. Each also has `ALIASES`, and `HOW_TO_GET` unless it can be downloaded."""
@@ -73,7 +74,7 @@ def _from_shards(paths: Sequence[Path], name: str) -> Catalog:
 def _from_tree(tree: Tree) -> Catalog:
     found = [catalog for layout in KNOWN.values() if (catalog := layout.recognise(tree))]
     if len(found) > 1:
-        names = listing(catalog.name for catalog in found)
+        names = listed(catalog.name for catalog in found)
         raise SnnauditError(f"{tree.path}: holds {names}. Pass each with its own --data.")
     if found:
         return found[0]
@@ -92,7 +93,7 @@ def _from_tree(tree: Tree) -> Catalog:
             raise SnnauditError(f"{error} If it is not the label table, move it away.") from error
     if tables:
         raise SnnauditError(
-            f"{tree.path}: holds the tables {listing(tables)}. Pass the one with the labels."
+            f"{tree.path}: holds the tables {listed(tables)}. Pass the one with the labels."
         )
     if catalog_of_folders := folders.recognise(tree):
         return catalog_of_folders

@@ -3,10 +3,11 @@
 import pandas as pd
 
 from snnaudit.datasets.catalog import Catalog
-from snnaudit.datasets.spelling import listing, plain_path
+from snnaudit.datasets.spelling import plain_path
 from snnaudit.datasets.stores import Renamed, Tree
 from snnaudit.datasets.tables import to_text
 from snnaudit.errors import SnnauditError
+from snnaudit.text import listed
 
 NAME = "demogpairs"
 ALIASES = ("demog",)
@@ -25,7 +26,7 @@ def recognise(tree: Tree) -> Catalog | None:
     if not paths:
         return None
     if absent := [name for name in LISTS if name not in paths]:
-        raise SnnauditError(f"{tree.path}: DemogPairs without {listing(absent)}. Restore them.")
+        raise SnnauditError(f"{tree.path}: DemogPairs without {listed(absent, 20)}. Restore them.")
     contents = tree.read_all([*paths.values()])
     rows = [
         (image, image.partition("/")[0], *LISTS[name])

@@ -8,10 +8,11 @@ import pandas as pd
 
 from snnaudit.datasets.archives import ARCHIVE_SUFFIXES, open_tree
 from snnaudit.datasets.catalog import Catalog
-from snnaudit.datasets.spelling import listing, strangers
+from snnaudit.datasets.spelling import strangers
 from snnaudit.datasets.stores import Folder, Renamed, Store, Tree
 from snnaudit.datasets.tables import TABLE_SUFFIXES, TEXT_SUFFIXES, parse_labels, read_file
 from snnaudit.errors import SnnauditError
+from snnaudit.text import listed
 
 NAME = "fairface"
 ALIASES = (NAME,)
@@ -45,7 +46,7 @@ def catalog(table: pd.DataFrame, store: Store, source: object) -> Catalog:
     for column, values in GROUPS.items():
         if unknown := strangers(table[column], values):
             raise SnnauditError(
-                f"{source}: FairFace has no {column} {listing(unknown)}. "
+                f"{source}: FairFace has no {column} {listed(unknown, 20)}. "
                 "Correct it, or download the labels again."
             )
     official = table["split"].isin(["train", "val", "validation"]).all()
@@ -129,7 +130,7 @@ def _label_files(
         paths = [path for path in tables if path.name == f"fairface_label_{part}.csv"] or [*tables]
         if not all(tables[path].equals(tables[paths[0]]) for path in paths):
             raise SnnauditError(
-                f"{listing(map(str, paths))}: each labels FairFace's '{part}' images. "
+                f"{listed(map(str, paths))}: each labels FairFace's '{part}' images. "
                 "Pass the one to use."
             )
         parts[part] = tables[paths[0]]

@@ -6,9 +6,9 @@ from pathlib import Path
 import pandas as pd
 
 from snnaudit.datasets.catalog import Catalog
-from snnaudit.datasets.spelling import listing
 from snnaudit.datasets.stores import Folder, Renamed, Store, Tree
 from snnaudit.errors import SnnauditError
+from snnaudit.text import listed
 
 ORIGIN = "The user's own images and labels."
 _PROBES = 200
@@ -30,7 +30,7 @@ def from_file(table: pd.DataFrame, path: Path) -> Catalog:
     roots = [root for root in near if any(map(Folder(root).holds, probes))]
     if len(roots) > 1:
         raise SnnauditError(
-            f"{path}: its images could be in {listing(map(str, roots))}. "
+            f"{path}: its images could be in {listed(map(str, roots))}. "
             "Write each path from the table's own folder."
         )
     if not roots:
