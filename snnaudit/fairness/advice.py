@@ -26,11 +26,12 @@ def next_steps(result: Result, blocking: Sequence[Check]) -> Iterator[str]:
     for check in unsettled:
         if check.obstacles:
             yield _unblocking(check)
+    within_reach = [check for check in unsettled if check.more_images]
     for info in result.datasets:
-        within_reach = [c for c in unsettled if c.run.dataset == info.name and c.more_images]
-        if within_reach and not failed:
-            yield _more_images(info, within_reach)
-    if not failed and any(not c.obstacles and not c.more_images for c in unsettled):
+        if not failed and (own := [c for c in within_reach if c.run.dataset == info.name]):
+            yield _more_images(info, own)
+    # While more images are called for, they may well move such a figure too.
+    if not failed and not within_reach and any(not check.obstacles for check in unsettled):
         yield "A figure lies too near its limit for more images to help. Improve the model."
     if not blocking:
         if any(check.outcome == "inherited" for check in result.checks):
@@ -42,12 +43,14 @@ def next_steps(result: Result, blocking: Sequence[Check]) -> Iterator[str]:
 
 
 def _more_images(info: DatasetInfo, checks: Sequence[Check]) -> str:
-    more = max(check.more_images or 0 for check in checks)
-    failing = sum(
-        is_beyond(check.value or 0, check.tolerance or 0, at_most=check.must_be == "at_most")
-        for check in checks
-    )
-    ways = [(len(checks) - failing, "pass"), (failing, "fail")]
+    """As many as would settle the verdict: a fail takes one check, and a pass takes all."""
+    needs: dict[bool, list[int]] = {False: [], True: []}
+    for c in checks:
+        fails = is_beyond(c.value or 0, c.tolerance or 0, at_most=c.must_be == "at_most")
+        needs[fails].append(c.more_images or 0)
+    passing, failing = needs.values()
+    more = min(failing) if failing else max(passing)
+    ways = [(sum(n <= more for n in passing), "pass"), (failing.count(more), "fail")]
     outcome = listed(f"{counted(count, 'check')} {way}" for count, way in ways if count)
     hope = " Noise widens gaps, so a fair model may yet pass." if failing else ""
     sampled = " Leave out --limit to use the whole set." if info.sampled_from else ""

@@ -104,7 +104,7 @@ class Gate:
                 way = "fail" if fails else "pass"
                 told.append(f"about {more:,} more images would make it {way}, if these rates hold")
             elif not obstacles:
-                told.append("these images cannot settle it, nor would a hundred times as many")
+                told.append("at these rates, even a hundred times the images would not settle it")
         return {
             **figures(bounds),
             "must_be": "at_most" if evidence.at_most else "at_least",

@@ -87,7 +87,7 @@ def _reasons(blocking: Sequence[Check]) -> Iterator[Reason]:
         text = told(worst)
         if others and worst.tolerance is not None:
             also = "also fails" if worst.outcome == "fail" else "is also unsettled"
-            text += f" This check {also} {listed(_short(c.run, worst.run) for c in others)}."
+            text += f" This check {also} {_elsewhere(worst.run, [c.run for c in others])}."
         ids = tuple(check.id for check in (worst, *others))
         yield Reason(
             outcome="fail" if worst.outcome == "fail" else "inconclusive", text=text, checks=ids
@@ -105,9 +105,14 @@ def _assurances(result: Result) -> Iterator[Reason]:
         yield Reason(outcome="pass", text=told(checks[0]), checks=tuple(c.id for c in checks))
 
 
-def _short(run: RunKey, beside: RunKey) -> str:
-    """What sets `run` apart from the run just told."""
-    condition = "unaltered" if run.condition == ORIGINAL else f"under {run.condition}"
-    hardware = "without a chip" if run.hardware == FLOAT else f"on {run.hardware}"
-    parts = [condition] * (run.condition != beside.condition)
-    return " ".join(parts + [hardware] * (run.hardware != beside.hardware))
+def _elsewhere(first: RunKey, others: Sequence[RunKey]) -> str:
+    """The other runs, each by whatever varies among them all."""
+    by_condition = any(run.condition != first.condition for run in others)
+    by_hardware = any(run.hardware != first.hardware for run in others)
+
+    def short(run: RunKey) -> str:
+        condition = "unaltered" if run.condition == ORIGINAL else f"under {run.condition}"
+        hardware = "without a chip" if run.hardware == FLOAT else f"on {run.hardware}"
+        return " ".join([condition] * by_condition + [hardware] * by_hardware)
+
+    return listed(map(short, others))

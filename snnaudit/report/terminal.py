@@ -37,7 +37,7 @@ def _blocks(result: Result) -> Iterator[RenderableType]:
     shown = decisive[: MOST_REASONS[result.verdict]]
     yield _hanging((_symbol(reason.outcome), _text(reason.text)) for reason in shown)
     if rest := [reason for reason in findings.reasons if reason not in shown]:
-        yield Text(f"  More in the full report: {tally(rest)}.", "dim")
+        yield Text(f"  Further reasons in the full report: {tally(rest)}.", "dim")
     if findings.warnings:
         yield ""
         yield _hanging((Text("!", "bold yellow"), _text(note.text)) for note in findings.warnings)

@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ from hypothesis import strategies as st
 
 from snnaudit import SnnauditError
 from snnaudit.fairness import intervals
+from snnaudit.fairness.advice import next_steps
 from snnaudit.schema.result import Result
 from tests.fairness.synthetic import (
     CLASSES,
@@ -262,6 +264,23 @@ def test_more_images_is_what_it_would_take(accuracy, way):
     for times, outcome in [(int(0.9 * needed), "inconclusive"), (int(needed) + 1, way)]:
         larger = pd.concat([table.assign(image=table["image"] + f"-{n}") for n in range(times)])
         assert check(judged(larger, policy), "accuracy_gap").outcome == outcome
+
+
+def test_the_advice_is_for_the_images_that_would_settle_the_verdict():
+    found = judged(predict(samples(150), {None: 0.9, "Black": 0.72}))
+    first = check(found, "accuracy_gap")
+    changes = [(0.2, 900), (0.05, 300), (0.09, 40_000), (0.11, 9_000), (0.1, None)]
+    checks = [first.model_copy(update={"value": v, "more_images": n}) for v, n in changes]
+    [step] = next_steps(found, checks)
+    assert "about 900 more would make 1 check pass and 1 check fail." in step
+    assert "40,000 more would make 2 checks pass." in next(next_steps(found, checks[1:3]))
+    assert "too near its limit" in next(next_steps(found, checks[-1:]))
+
+
+def test_runs_that_differ_in_two_ways_are_each_named_by_both():
+    table = runs(samples(40), hardware=("float", "loihi2"), conditions=("original", "a", "b"))
+    text = next(r.text for r in judged(table).findings.reasons if len(r.checks) == 4)
+    assert len(re.findall(r"under [ab] (on loihi2|without a chip)", text)) == 3
 
 
 def test_the_order_of_rows_does_not_matter():

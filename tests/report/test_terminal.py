@@ -47,7 +47,7 @@ def test_it_gives_the_first_reason_and_every_warning(name):
 def test_reasons_that_are_left_out_are_counted_by_outcome():
     result = synthetic.judged(synthetic.predict(synthetic.samples(60), 0.45))
     assert [reason.outcome for reason in result.findings.reasons] == ["fail", *["inconclusive"] * 3]
-    assert "More in the full report: 3 inconclusive." in printed(result)
+    assert "Further reasons in the full report: 3 inconclusive." in printed(result)
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
