@@ -84,7 +84,7 @@ def follow(node: Node, axis_of: AxisOf) -> Axis | None:
         rank = len(node.shape)
         found = {replace(a, dim=a.dim + rank - len(s.shape)) for s, a in carriers}
         return found.pop() if len(found) == 1 else None
-    return _by_trial(node, axis_of, axis.size)
+    return _by_trial(node, axis_of, axis.size) if node.shape else None
 
 
 def is_frozen_norm(node: Node) -> bool:

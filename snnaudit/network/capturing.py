@@ -1,6 +1,6 @@
 """Turn a module into a graph, and prove that the graph is that module."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 
@@ -15,26 +15,55 @@ from snnaudit.network.graph import Axis, Graph
 from snnaudit.network.neuron import Neuron
 from snnaudit.network.operations import name_apart
 from snnaudit.network.passes import optimise
-from snnaudit.network.precision import convert, float64_by_default
+from snnaudit.network.precision import Float64ByDefault, convert
 from snnaudit.network.runner import Guards, run
 from snnaudit.network.spikes import find_spikes, find_unreached
-from snnaudit.network.tracing import TAP, record, run_original
+from snnaudit.network.tracing import TAP, Recording, record, run_original
 
 
 @torch.inference_mode(False)
-def capture(module: nn.Module, images: Tensor, *, dtype: torch.dtype = torch.float32) -> Graph:
+def capture(
+    module: nn.Module,
+    images: Tensor,
+    *,
+    dtype: torch.dtype = torch.float32,
+    first: Recording | None = None,
+) -> Graph:
     """The optimised graph of `module`, for batches shaped like `images`. `module` is left alone.
 
     If one image's result could depend on the others, the graph takes one image at a time
     instead: read `batch_size`. The images should be real ones, which make every layer fire.
+    A caller that already has `record(module, images[:1])` saves a pass by giving it up as `first`.
     """
-    graph, recorded_scores = record(module, images)
+    alone = cache(lambda: first or record(module, images[:1]))
+    graph = None
+    if len(images) > 1:
+        graph = _proven(module, images, record(module, images), alone)
+    graph = graph or _proven(module, images[:1], alone(), alone)
+    assert graph is not None
+
+    graph.outputs = {"scores": graph.outputs["scores"]}
+    convert(graph, dtype)
+    if isinstance(graph.input.op, Guards):
+        convert(graph.input.op.graph, dtype)
+    find_spikes(graph)
+    graph.unreached = find_unreached(graph)
+    name_apart(graph)
+    return graph
+
+
+def _proven(
+    module: nn.Module, images: Tensor, recording: Recording, alone: Callable[[], Recording]
+) -> Graph | None:
+    """The recorded graph, optimised and checked. None if it might mix the images."""
+    graph, recorded_scores = recording
     find_axes(graph)
-    if not (_knows_each_image(graph) and _guard_each_image(graph, module, images)):
-        return capture(module, images[:1], dtype=dtype)
+    if not (_knows_each_image(graph) and _guard_each_image(graph, alone)):
+        return None
     optimise(graph)
     if not _knows_each_image(graph):
-        return capture(module, images[:1], dtype=dtype)
+        return None
+    _drop_unread_state(graph)
 
     # Other pixels show what the recording wrongly took for a constant. Half of the images are
     # only moved, which shows whether their neighbours matter.
@@ -44,18 +73,7 @@ def capture(module: nn.Module, images: Tensor, *, dtype: torch.dtype = torch.flo
     if kept and graph.find(ops.Draw):
         seeds = np.roll(np.arange(len(images)), kept).tolist()
         recorded_scores = _run_wide(graph, images.double(), seeds)["scores"]
-    if kept and not _same(scores[-kept:], recorded_scores[:kept]):
-        return capture(module, images[:1], dtype=dtype)
-
-    graph.outputs = {"scores": graph.outputs["scores"]}
-    _drop_unread_state(graph)
-    convert(graph, dtype)
-    if isinstance(graph.input.op, Guards):
-        convert(graph.input.op.graph, dtype)
-    find_spikes(graph)
-    graph.unreached = find_unreached(graph)
-    name_apart(graph)
-    return graph
+    return graph if not kept or _same(scores[-kept:], recorded_scores[:kept]) else None
 
 
 def _knows_each_image(graph: Graph) -> bool:
@@ -66,17 +84,17 @@ def _knows_each_image(graph: Graph) -> bool:
     return scores.batch == Axis(0, graph.batch_size) and all(node.batch for node in needed)
 
 
-def _guard_each_image(graph: Graph, module: nn.Module, images: Tensor) -> bool:
+def _guard_each_image(graph: Graph, alone: Callable[[], Recording]) -> bool:
     """Take the guards from one image's pass. False if the batch took another path than it did."""
     batch = graph.input.op
-    if not isinstance(batch, Guards) or len(images) == 1:
+    if not isinstance(batch, Guards) or graph.batch_size == 1:
         return True
-    graph.input.op = alone = record(module, images[:1])[0].input.op
-    return isinstance(alone, Guards) and alone.path == batch.path
+    graph.input.op = guards = alone().graph.input.op
+    return isinstance(guards, Guards) and guards.path == batch.path
 
 
 def _run_wide(graph: Graph, images: Tensor, seeds: Sequence[int]) -> dict[str, Tensor]:
-    with float64_by_default():
+    with torch.no_grad(), Float64ByDefault():
         return run(graph, images.cpu(), seeds)
 
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -22,9 +22,17 @@ TAP = "tap:"
 """Starts the name of an output that is the fingerprint of one call of a neuron module."""
 
 
+class Recording(NamedTuple):
+    graph: Graph
+    scores: Tensor
+
+
 def fingerprint(spikes: Tensor) -> Tensor:
     """A sum in which each place has its own weight, so that a lost or moved spike shows."""
-    values = functional.pad(spikes.flatten().double(), (0, -spikes.numel() % 1024)).view(-1, 1024)
+    values = spikes.flatten().double()
+    if spare := -len(values) % 1024:
+        values = functional.pad(values, (0, spare))
+    values = values.view(-1, 1024)
     rows, columns = (
         1 + torch.arange(n, dtype=torch.float64) * 0.6180339887 % 1 for n in values.shape
     )
@@ -32,7 +40,7 @@ def fingerprint(spikes: Tensor) -> Tensor:
 
 
 @torch.inference_mode(False)
-def record(module: nn.Module, images: Tensor) -> tuple[Graph, Tensor]:
+def record(module: nn.Module, images: Tensor) -> Recording:
     """The graph of one pass exactly as it ran, with its taps, and that pass's scores."""
     images = images.to("cpu", torch.float64, copy=True)
     recorder = Recorder(images)
@@ -65,7 +73,7 @@ def record(module: nn.Module, images: Tensor) -> tuple[Graph, Tensor]:
     if recorder.guards:
         tests = Graph(recorder.input, {str(n): test for n, test in enumerate(recorder.guards)})
         graph.input.op = Guards(tests.copy())
-    return graph, scores
+    return Recording(graph, scores)
 
 
 def run_original(
@@ -123,7 +131,7 @@ def _forward(model: nn.Module, images: Tensor, mode: Float64) -> Tensor:
         ) from error
     if not isinstance(scores, Tensor):
         raise SnnauditError(f"The model returns a {type(scores).__name__}, not class scores.")
-    return scores
+    return mode.wide(scores)
 
 
 def _count_steps(graph: Graph) -> int:

@@ -78,6 +78,8 @@ def framework_of(module: object) -> str | None:
 
 def stock_class(module: object, package: str) -> str | None:
     """The name of the package's class that `module` is, unless a subclass alters its methods."""
+    if not any(kind.__module__.partition(".")[0] == package for kind in type(module).__mro__):
+        return None
     overridden: set[str] = set()
     for kind in type(module).__mro__:
         if kind.__module__.partition(".")[0] == package:

@@ -31,7 +31,7 @@ def fold_scales(graph: Graph) -> None:
             elif user.shape == last.shape and (affine := _affine(user, channels)):
                 # Every step of a loop must end up with the same Synapse.
                 key = frozen([synapse, user.op, user.args[1:], user.kwargs])
-                synapse = folded.setdefault(key, _scaled(synapse, *affine))
+                synapse = folded[key] = folded.get(key) or _scaled(synapse, *affine)
                 skipped[user] = last
             else:
                 break
