@@ -67,6 +67,8 @@ class Canon:
         if name == "lp_pool2d" and args[1] == 1 and not kwargs.get("ceil_mode"):
             options = {"stride": kwargs.get("stride"), "divisor_override": 1}
             return functional.avg_pool2d, (args[0], args[2]), options
+        if name in ("add", "sub") and len(args) == 3:  # the old `add(x, alpha, y)`
+            return func, (args[0], args[2]), kwargs | {"alpha": args[1]}
         if name == "expand_as":
             return Tensor.expand, (args[0], tuple(result.shape)), {}
         if name in ("linear", "conv1d", "conv2d"):

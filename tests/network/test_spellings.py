@@ -211,6 +211,14 @@ def test_other_layers_keep_the_batch(change):
     assert captured(between(change)).batch_size == 3
 
 
+@pytest.mark.filterwarnings("ignore:This overload")
+@pytest.mark.parametrize("add", [torch.add, torch.Tensor.sub, torch.Tensor.add_])
+def test_a_factor_between_two_terms_is_kept_as_alpha(add):
+    graph = captured(between(lambda s: add(s * 3, 0.5, s)))
+    (total,) = [node for node in graph.nodes if node.name in ("add", "sub")]
+    assert (len(total.args), total.kwargs) == (2, {"alpha": 0.5})
+
+
 def test_weights_may_be_swapped_during_the_pass():
     assert len({node.op for node in captured(swapped_weights).find(Synapse)}) == 3
 
