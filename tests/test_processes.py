@@ -35,7 +35,7 @@ slow = pytest.mark.slow
 QUICK = ("--condition", "noise:10", "--limit", 301)
 CHECK = ("check", BIASED, *QUICK, "--hw", "loihi2")
 TRAIN = ("train", "vggsnn", "--data", "sketch", "--set", "widths=8,8", "--size", 16, "--epochs", 3)
-TRAIN += ("--limit", 1500, "--mitigate", "balance+constrain")
+TRAIN += ("--limit", 1500, "--learning-rate", 0.02, "--mitigate", "balance+constrain")
 
 
 @pytest.mark.parametrize("count", [1, 2, 3, 7])

@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from snnaudit.report.html import render_html
+from tests.launching import PATIENCE
 from tests.report.examples import EXAMPLES, audit, gallery_of
 
 playwright = pytest.importorskip("playwright.sync_api")
@@ -39,6 +40,7 @@ def browser():
 def visit(browser, tmp_path):
     """Open a report, and fail afterwards if it asked for anything or upset the console."""
     page, path, events = browser.new_page(offline=True), tmp_path / "report.html", []
+    page.set_default_timeout(1000 * PATIENCE)
     page.on("request", lambda request: events.append(request.url))
     page.on("console", lambda message: events.append(message.text))
     page.on("pageerror", lambda error: events.append(error.message))
