@@ -5,15 +5,16 @@ from typing import Any
 import numpy as np
 import torch
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic
 from numpy import ndarray
 
 from snnaudit.compiling import compiled_in_place, unsigned
 
 LANES = 32
 """How many outputs are summed at once, in registers."""
+
+_intrinsic: Any = extending.intrinsic
 
 
 def convolve(
@@ -94,7 +95,7 @@ def _weigh(
                     out[frame, first + lane, line, column] = sums[column, lane]
 
 
-@intrinsic
+@_intrinsic
 def _add_rows(
     typing: Any,
     sums: Any,

@@ -1,6 +1,7 @@
 """Passes in float64: their quicker forms, and what the rest of the process sees of them."""
 
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import torch
 from torch.nn import functional
 
 from snnaudit import SnnauditError
+from snnaudit.checkpoints.trial import Bench
 from snnaudit.network import Dynamics, Neuron, capture, quick, run
 from snnaudit.network.precision import Float64
 from snnaudit.network.tracing import record
@@ -84,13 +86,17 @@ def test_values_are_those_of_a_float64_default(make):
     torch.testing.assert_close(found, expected, rtol=0, atol=0)
 
 
-def test_scores_may_fill_a_tensor_whose_making_no_mode_sees():
+@pytest.mark.parametrize("make", [torch.zeros, torch.Tensor])
+def test_scores_may_fill_a_tensor_of_the_default_type(make):
     def forward(m, x):
-        scores = torch.Tensor(len(x), 2)
+        scores = make(len(x), 2)
         scores[:] = m.read(m.spikes(x))
         return scores
 
-    assert captured(forward).batch_size == 3
+    images = pictures(3)
+    trial = Bench(Parts(forward)).run(SimpleNamespace(run=lambda m, x: {0: m(x)}), images)
+    torch.testing.assert_close(trial.outputs[0], run(captured(forward), images)["scores"])
+    assert trial.kinds == {0: "logits"}
 
 
 @pytest.mark.parametrize("seed", range(40))
