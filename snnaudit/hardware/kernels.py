@@ -34,33 +34,40 @@ def replay_whole(
     """Fill the last three arrays, a block of neurons at a time, as the chip that has a scale does.
 
     An input's axis of length 1 stands for all steps, or for all images, and a last axis of one
-    block for every block. `room` is [3, block]. Whatever is None is compiled away.
+    block for every block. `room` is [4, block]. Whatever is None is compiled away.
     """
     (steps, images, neurons), block = spikes.shape, room.shape[1]
-    # With no current, or with R = 1, a step in which nothing can overflow takes a shorter way.
-    no_current, unit_resistance = _all_are(registers[0], 4095), _all_are(registers[1], 2**15)
+    no_current, unit_resistance = _all_are(registers[0], 0), _all_are(registers[1], 2**15)
     clipped, loaded, events = 0, (-1, -1, -1, -1), (0, 0, 0)
     for start in range(0, neurons, block):
         size = min(block, neurons - start)
-        bias, v, i = room[0, :size], room[1, :size], room[2, :size]
+        bias, v, i, after = room[0, :size], room[1, :size], room[2, :size], room[3, :size]
         own = _own_registers(registers, start, size)
         for image in range(images):
-            _copy(_part(first_v[image % len(first_v)], start, size), v)
-            _copy(_part(first_i[image % len(first_i)], start, size), i)
+            _copy(_part(first_v[min(image, len(first_v) - 1)], start, size), v)
+            _copy(_part(first_i[min(image, len(first_i) - 1)], start, size), i)
             for step in range(steps):
-                row, column = step % len(offset), image % offset.shape[1]
+                row, column = min(step, len(offset) - 1), min(image, offset.shape[1] - 1)
                 given = _part(offset[row, column], start, size)
-                before, loaded = loaded, (row, column, start % offset.shape[2], size)
-                sums = _part(x[step % len(x), image % x.shape[1]], start, size)
-                fired = _part(spikes[step, image], start, size)
+                before, loaded = loaded, (row, column, start * (start < offset.shape[2]), size)
+                sums = _part(_row(x, step, image), start, size)
+                fired, events = _part(spikes[step, image], start, size), (0, 0, 0)
                 if loihi2_scale is not None:
                     if loaded != before:
                         clipped = _load_loihi2(given, loihi2_scale, bias)
-                    events = _step_loihi2(sums, bias, own, v, i, fired, no_current)
+                    if no_current and _calm_loihi2(sums, bias, own, v, after, fired):
+                        v, after = after, v
+                        if states is not None:
+                            _copy(sums, i, 64)
+                    else:
+                        events = _step_loihi2(sums, bias, own, v, i, fired)
                 if spinnaker_scale is not None:
                     if loaded != before:
                         clipped = _load_spinnaker(given, spinnaker_scale, bias)
-                    events = _step_spinnaker(sums, bias, own, v, fired, unit_resistance)
+                    if unit_resistance and _calm_spinnaker(sums, bias, own, v, after, fired):
+                        v, after = after, v
+                    else:
+                        events = _step_spinnaker(sums, bias, own, v, fired)
                 counts[0, image] += events[0] + clipped * (step < len(offset))
                 counts[1, image] += events[1]
                 counts[2, image] += events[2]
@@ -80,6 +87,11 @@ def _all_are(values: ndarray, wanted: int) -> bool:
 
 
 @inlined
+def _row(rows: ndarray, step: int, image: int) -> ndarray:
+    return rows[min(step, len(rows) - 1), min(image, rows.shape[1] - 1)]
+
+
+@inlined
 def _part(row: ndarray, start: int, size: int) -> ndarray:
     first = start * (start < len(row))
     return row[first : first + size]
@@ -90,15 +102,6 @@ def _own_registers(registers: ndarray, start: int, size: int) -> Registers:
     """A block's part of each. A cell with three has the last one twice."""
     first, second = _part(registers[0], start, size), _part(registers[1], start, size)
     return first, second, _part(registers[2], start, size), _part(registers[-1], start, size)
-
-
-@compiled_in_place
-def _fit(values: ndarray, bits: int) -> bool:
-    """Whether every value is below 2^bits in size."""
-    top, beyond = values.dtype.type(2**bits), int32(0)
-    for n in range(len(values)):
-        beyond = int32(beyond + int32((values[n] >= top) | (values[n] <= -top)))
-    return not beyond
 
 
 @compiled_in_place
@@ -136,37 +139,40 @@ def _decayed(value: int, keep: int) -> int:
 
 
 @compiled_in_place
-def _step_loihi2(
-    x: ndarray,
-    bias: ndarray,
-    registers: Registers,
-    v: ndarray,
-    u: ndarray,
-    spikes: ndarray,
-    plain: bool,
-) -> tuple[int, int, int]:
-    du, dv, vth, _ = registers
-    if plain and _fit(x, 15) and _fit(v, 22):
-        for n in range(len(v)):
-            u[n] = int32(64 * int32(x[n]))
-            voltage = int32(_decayed(v[n], 4096 - dv[n]) + u[n] + bias[n])
-            fired = voltage > int32(64 * vth[n])
-            v[n], spikes[n] = int32(0) if fired else voltage, fired
-        return 0, 0, 0
-    saturations = wraps = overflows = 0
+def _calm_loihi2(
+    x: ndarray, bias: ndarray, registers: Registers, v: ndarray, after: ndarray, spikes: ndarray
+) -> bool:
+    """A step with no current, which holds only if it says that nothing was near overflowing."""
+    _, keep, threshold, _ = registers
+    sums = voltages = int32(0)
     for n in range(len(v)):
         a = int32(x[n])
-        current = int32(_decayed(u[n], 4095 - du[n]) + 64 * a)
+        sums, voltages = int32(sums | int32(abs(a))), int32(voltages | int32(abs(v[n])))
+        voltage = int32(_decayed(v[n], keep[n]) + 64 * a + bias[n])
+        fired = voltage > threshold[n]
+        after[n], spikes[n] = int32(0) if fired else voltage, fired
+    return not (sums >> 15) | (voltages >> 22)
+
+
+@compiled_in_place
+def _step_loihi2(
+    x: ndarray, bias: ndarray, registers: Registers, v: ndarray, u: ndarray, spikes: ndarray
+) -> tuple[int, int, int]:
+    keep_u, keep_v, threshold, _ = registers
+    saturations = wraps = overflows = int32(0)
+    for n in range(len(v)):
+        a = int32(x[n])
+        current = int32(_decayed(u[n], keep_u[n]) + 64 * a)
         over, under = current > 2**23, current <= -(2**23)
         u[n] = current = int32(current - (2**24 if over else 0) + (2**24 if under else 0))
-        wanted = int32(_decayed(v[n], 4096 - dv[n]) + current + bias[n])
+        wanted = int32(_decayed(v[n], keep_v[n]) + current + bias[n])
         voltage = min(max(wanted, int32(1 - 2**23)), int32(2**23 - 1))
-        fired = voltage > int32(64 * vth[n])
+        fired = voltage > threshold[n]
         v[n], spikes[n] = int32(0) if fired else voltage, fired
-        saturations += voltage != wanted
-        wraps += over | under
-        overflows += (a >= 2**15) | (a <= -(2**15))
-    return saturations, wraps, overflows
+        saturations = int32(saturations + int32(voltage != wanted))
+        wraps = int32(wraps + int32(over | under))
+        overflows = int32(overflows + int32((a >= 2**15) | (a <= -(2**15))))
+    return int64(saturations), int64(wraps), int64(overflows)
 
 
 @compiled_in_place
@@ -181,19 +187,28 @@ def _load_spinnaker(offset: ndarray, scale: float, bias: ndarray) -> int:
 
 
 @compiled_in_place
+def _calm_spinnaker(
+    x: ndarray, bias: ndarray, registers: Registers, v: ndarray, after: ndarray, spikes: ndarray
+) -> bool:
+    """A step with R = 1, which holds only if it says that nothing was near wrapping."""
+    shifts, _, decay, threshold = registers
+    unit, large, voltages = float32(1 << shifts[0]), int32(0), int32(0)
+    for n in range(len(v)):
+        current = x[n] * unit
+        large = int32(large | -int32(abs(current) >= float32(2**29)))
+        target, voltages = int32(int32(current) + bias[n]), int32(voltages | int32(abs(v[n])))
+        voltage = int32(target - _times(int32(target - v[n]), decay[n], 15))
+        fired = voltage >= threshold[n]
+        after[n], spikes[n] = int32(0) if fired else voltage, fired
+    return not (large | voltages) >> 29
+
+
+@compiled_in_place
 def _step_spinnaker(
-    x: ndarray, bias: ndarray, registers: Registers, v: ndarray, spikes: ndarray, plain: bool
+    x: ndarray, bias: ndarray, registers: Registers, v: ndarray, spikes: ndarray
 ) -> tuple[int, int, int]:
     shifts, resistance, decay, threshold = registers
     shift = shifts[0]
-    if plain and shift < 29 and _fit(x, 29 - shift) and _fit(bias, 30) and _fit(v, 29):
-        unit = int32(1 << shift)
-        for n in range(len(v)):
-            target = int32(int32(x[n]) * unit + bias[n])
-            voltage = int32(target - _times(int32(target - v[n]), decay[n], 15))
-            fired = voltage >= threshold[n]
-            v[n], spikes[n] = int32(0) if fired else voltage, fired
-        return 0, 0, 0
     wraps = 0
     for n in range(len(v)):
         current = (int64(x[n]) << shift) + bias[n]
@@ -217,9 +232,9 @@ def _store(v: ndarray, grain: int, top: int) -> int:
 
 
 @compiled_in_place
-def _copy(source: ndarray, target: ndarray) -> None:
+def _copy(source: ndarray, target: ndarray, factor: int = 1) -> None:
     for n in range(len(source)):
-        target[n] = source[n]
+        target[n] = source[n] * factor
 
 
 @compiled_in_place
@@ -245,8 +260,8 @@ def replay_float(
         for image in range(images):
             v[:] = 0
             for step in range(steps):
-                sums = _part(x[step % len(x), image % x.shape[1]], start, size)
-                given = _part(offset[step % len(offset), image % offset.shape[1]], start, size)
+                sums = _part(_row(x, step, image), start, size)
+                given = _part(_row(offset, step, image), start, size)
                 fired, saturations = _part(spikes[step, image], start, size), int32(0)
                 for n in range(size):
                     voltage = decay[n] * v[n] + (sums[n] + given[n] * scale) + drift[n]

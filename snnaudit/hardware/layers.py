@@ -19,7 +19,7 @@ from snnaudit.hardware.chips.chip import (
 )
 from snnaudit.hardware.layout import Layout
 from snnaudit.hardware.neuron import ChipFiring, ChipNeuron, Readout
-from snnaudit.hardware.offsets import bias_of, offsets, plus, whole_input
+from snnaudit.hardware.offsets import addend, bias_of, offsets, plus, whole_input
 from snnaudit.hardware.placement import Sources
 from snnaudit.hardware.rounding import to_levels
 from snnaudit.hardware.stock import Stock
@@ -117,14 +117,15 @@ class ChipLayer:
         lossless = cell.holds(largest_sum / min(self.mapped.divisors, default=1) + 1)
         for number, (node, x) in enumerate(zip(self.nodes, sums, strict=True)):
             assert x and node.dtype
+            bias = bias_of(node, self.sources[number])
             if isinstance(cell, FloatCell):
-                value = like(node, torch.div, cast(x, node.dtype), scale)
+                result = plus(like(node, torch.div, cast(x, node.dtype), scale), bias)
             else:
                 neuron = ChipNeuron(READOUT, cell=cell, layout=Layout.of(node), dtype=node.dtype)
-                self.nodes[number] = reading = like(node, Readout(neuron, scale, lossless), x)
+                readout = Readout(neuron, scale, lossless, addend(bias, node))
+                self.nodes[number] = reading = like(node, readout, x)
                 self._count(reading)
-                value = like(node, ops.Pick(0), reading)
-            result = plus(value, bias_of(node, self.sources[number]))
+                result = like(node, ops.Pick(0), reading)
             node.become(result.op, *result.args)
 
     def _count(self, node: Node) -> None:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from torch import Tensor
 
@@ -39,15 +40,15 @@ class Layout:
         order = leading + [n for n in range(len(factors)) if n not in leading]
         return cls(tuple(shape), tuple(step_shape), tuple(factors), tuple(order))
 
-    @property
+    @cached_property
     def steps(self) -> int:
         return self.factors[self.order[0]]
 
-    @property
+    @cached_property
     def images(self) -> int:
         return self.factors[self.order[1]]
 
-    @property
+    @cached_property
     def neurons(self) -> int:
         return math.prod(self.shape) // (self.steps * self.images)
 

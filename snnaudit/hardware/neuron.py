@@ -2,19 +2,15 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from snnaudit.hardware.cell import EVENTS, Cell, FloatCell, Register, map_tensors
-from snnaudit.hardware.chips.loihi2 import Loihi2Cell
 from snnaudit.hardware.layout import Layout
 from snnaudit.network.neuron import Neuron
-
-BLOCK = 768
-"""About how many neurons a kernel takes through all steps at a time."""
 
 
 class ChipFiring(NamedTuple):
@@ -29,12 +25,12 @@ class ChipFiring(NamedTuple):
 
 
 class Replay(NamedTuple):
-    """[steps, images, neurons] three times, and [events, images]."""
+    """[steps, images, neurons] three times, and each image's count for each event."""
 
     spikes: Tensor
     membrane: Tensor | None
     current: Tensor | None
-    counts: Tensor
+    counts: list[Tensor]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -60,11 +56,12 @@ class ChipNeuron(Neuron):
         guide = offset if x is None else x
         if (layout := self._known.get(key := (guide.shape, guide.stride()))) is None:
             layout = self._known[key] = self.layout.following(guide)
-        sums = offset.new_zeros(1, 1, 1) if x is None else layout.rows(x)
+        sums = None if x is None else layout.rows(x)
         v, i = (None if state is None else layout.rows(state) for state in (v, i))
         rows = [sums, self._cycle(layout, offset), v, i]
         replay = self._form(rows)(layout, *rows)
-        spikes = layout.restore(replay.spikes).to(torch.uint8 if self.in_bytes else self.dtype)
+        spikes, dtype = layout.restore(replay.spikes), torch.uint8 if self.in_bytes else self.dtype
+        spikes = spikes if spikes.dtype == dtype else spikes.to(dtype)
         size = self.dynamics.spike_size
         if not self.in_bytes and (isinstance(size, Tensor) or size != 1):
             spikes = spikes * size
@@ -83,23 +80,29 @@ class ChipNeuron(Neuron):
 
     def _form(self, rows: list[Tensor | None]) -> Callable[..., Replay]:
         given = [value for value in rows if value is not None]
-        registers = self.cell.registers
-        learning = torch.is_grad_enabled() and any(t.requires_grad for t in (*given, *registers))
-        if learning or not registers or given[0].device.type != "cpu":
+        learning = torch.is_grad_enabled() and any(
+            t.requires_grad for t in (*given, *self.cell.registers)
+        )
+        if learning or not self._has_kernel or not given[0].is_cpu:
             return self.replay
         if not isinstance(self.cell, FloatCell):
-            return self.replay_whole
-        stateless = len(given) == 2 and not self.keeps_state
+            return self.replay_compiled
+        stateless = all(state is None for state in rows[2:]) and not self.keeps_state
         in_float32 = {self.dtype, *(value.dtype for value in given)} == {torch.float32}
-        return self.replay_float if stateless and in_float32 and self.register else self.replay
+        return self.replay_compiled if stateless and in_float32 and self.register else self.replay
+
+    @cached_property
+    def _has_kernel(self) -> bool:
+        return bool(self.cell.registers)
 
     def replay(
-        self, layout: Layout, x: Tensor, offset: Tensor, v: Tensor | None, i: Tensor | None
+        self, layout: Layout, x: Tensor | None, offset: Tensor, v: Tensor | None, i: Tensor | None
     ) -> Replay:
         """The reference form, which carries gradients. `x` and `offset` may be cycles."""
+        x = offset.new_zeros(1, 1, 1) if x is None else x
         x, offset = (rows.repeat(1, 1, layout.neurons // rows.shape[2]) for rows in (x, offset))
         dtype = torch.promote_types(self.cell.dtype, self.dtype)
-        cell = map_tensors(self.cell, lambda value: layout.rows(value.to(x.device, dtype))[0])
+        cell = map_tensors(self.cell, lambda value: layout.rows(value.to(offset.device, dtype))[0])
         x = x.to(dtype).expand(layout.steps, layout.images, -1)
         v, i = (None if state is None else state[0] for state in (v, i))
         counts = x.new_zeros(len(EVENTS), layout.images, dtype=torch.int64)
@@ -122,82 +125,31 @@ class ChipNeuron(Neuron):
                 membranes.append(v)
                 currents.append(torch.zeros_like(v) if i is None else i)
         states = (torch.stack(steps) if steps else None for steps in (membranes, currents))
-        return Replay(torch.stack(spikes), next(states), next(states), counts)
+        return Replay(torch.stack(spikes), next(states), next(states), list(counts))
 
-    def replay_whole(
-        self, layout: Layout, x: Tensor, offset: Tensor, v: Tensor | None, i: Tensor | None
+    def replay_compiled(
+        self, layout: Layout, x: Tensor | None, offset: Tensor, v: Tensor | None, i: Tensor | None
     ) -> Replay:
-        """The same numbers from the kernel for Loihi 2 and SpiNNaker."""
-        from snnaudit.hardware import kernels
+        """The same numbers from the cell's kernel."""
+        if (layer := self._known.get(key := (layout, offset.shape[2]))) is None:
+            from snnaudit.hardware.replaying import CompiledLayer
 
-        room, inputs, spikes, counts = self._arrays(layout, x, offset, np.int32)
-        states = np.empty((2, *spikes.shape)) if self.keeps_state else None
-        fresh = np.zeros_like(room[:1])
-        firsts = (fresh if state is None else state[0].int().numpy() for state in (v, i))
-        scale, register = self.cell.offset_scale, self.register
-        kernels.replay_whole(
-            *((scale, None) if isinstance(self.cell, Loihi2Cell) else (None, scale)),
-            register and (int(register.grain), int(min(register.top, 2**31))),
-            room,
-            *inputs,
-            *firsts,
-            spikes.numpy(),
-            counts.numpy(),
-            states,
-        )
-        v, i = (None, None) if states is None else torch.from_numpy(states)
-        return Replay(spikes, v, i, counts)
-
-    def replay_float(self, layout: Layout, x: Tensor, offset: Tensor, v: None, i: None) -> Replay:
-        """The same numbers from the kernel for a plain float neuron with a narrow register."""
-        from snnaudit.hardware import kernels
-
-        assert isinstance(self.cell, FloatCell) and self.register
-        room, inputs, spikes, counts = self._arrays(layout, x, offset, np.float32)
-        kernels.replay_float(
-            self.cell.offset_scale,
-            self.register.grain,
-            self.register.top,
-            self.cell.dynamics.reset == "subtract",
-            room,
-            *inputs,
-            spikes.numpy(),
-            counts.numpy(),
-        )
-        return Replay(spikes, None, None, counts)
-
-    def _arrays(
-        self, layout: Layout, x: Tensor, offset: Tensor, dtype: type[np.number]
-    ) -> tuple[np.ndarray, list[np.ndarray], Tensor, Tensor]:
-        """A kernel's room and three inputs, and room for the spikes and the counts."""
-        cycle, neurons = offset.shape[2], layout.neurons
-        block = min(cycle * -(-BLOCK // cycle) if cycle <= 2 * BLOCK else BLOCK, neurons)
-
-        def spread(rows: Tensor) -> np.ndarray:
-            length, values = rows.shape[-1], rows.numpy(force=rows.requires_grad)
-            repeats = (neurons if block % length else block) // length
-            return np.tile(values, repeats) if repeats > 1 else values
-
-        if (registers := self._known.get((layout, block))) is None:
-            rows = [spread(layout.cycle(each)[0, 0]).astype(dtype) for each in self.cell.registers]
-            registers = np.stack([np.resize(row, max(map(len, rows))) for row in rows])
-            self._known[layout, block] = registers
-        spikes = torch.from_numpy(np.empty((layout.steps, layout.images, neurons), np.uint8))
-        counts = torch.from_numpy(np.zeros((len(EVENTS), layout.images), np.int64))
-        return np.empty((3, block), dtype), [spread(x), spread(offset), registers], spikes, counts
+            layer = self._known[key] = CompiledLayer(self.cell, self.register, *key)
+        return Replay(*layer(x, offset, v, i, self.keeps_state))
 
 
 @dataclass(frozen=True, eq=False)
 class Readout:
     """A layer that neither fires nor remembers, whose state the host reads at every step.
 
-    Returns the synaptic sum in the trained units, with the counts where a ChipFiring has them.
+    Returns sum / scale + bias, in the trained units, with the counts where a ChipFiring has them.
     """
 
     neuron: ChipNeuron
     scale: float
     lossless: bool = False
     """Whether the cell gives back every sum that can reach it, with nothing to count."""
+    bias: Tensor | None = None
 
     def __call__(self, x: Tensor) -> tuple[Tensor | None, ...]:
         if self.lossless:
@@ -206,4 +158,5 @@ class Readout:
             _, v, i, *counts = self.neuron(x, offset=x.new_zeros(()))  # type: ignore[assignment]
             assert v is not None and i is not None
             x = self.neuron.cell.read(v, i)
-        return x.to(self.neuron.dtype) * (1 / self.scale), None, None, *counts
+        x = x.to(self.neuron.dtype) * (1 / self.scale)
+        return x if self.bias is None else x + self.bias, None, None, *counts

@@ -71,8 +71,13 @@ def whole_input(cell: FloatCell, x: Node | None, offset: Node, node: Node) -> No
 
 
 def plus(node: Node, constant: Tensor) -> Node:
-    needed = constant.requires_grad or constant.any()
-    return like(node, torch.add, node, _shrunk(constant.to(node.dtype))) if needed else node
+    added = addend(constant, node)
+    return node if added is None else like(node, torch.add, node, added)
+
+
+def addend(constant: Tensor, node: Node) -> Tensor | None:
+    """The constant as it is added to the node, or None if there is no need."""
+    return _shrunk(constant.to(node.dtype)) if constant.requires_grad or constant.any() else None
 
 
 def _constant(value: Tensor, model: Node) -> Node:

@@ -53,7 +53,7 @@ class Trial:
         cell = SpinnakerCell(1.0, *map(registers, (tau_m, cm, threshold)), shifts, unit)
         return cell, weights, plus - minus, self.signed(31, STEPS, IMAGES)
 
-    def replay(self, form="replay_whole", cell=None, register=None):
+    def replay(self, form="replay_compiled", cell=None, register=None):
         cell = cell or self.cell
         neuron = ChipNeuron(Dynamics(), STEPS, cell=cell, layout=LAYOUT, register=register)
         x = torch.from_numpy(self.x).double()

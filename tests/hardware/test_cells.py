@@ -78,9 +78,29 @@ def test_the_kernel_equals_the_torch_form(chip, seed, bits, tame):
         plain = {"du": exact(4095)} if chip == "loihi2" else {"cm": cell.tau_m}
         trial.cell = replace(cell, **plain)
     register = bits and Register.of(trial.cell, bits)
-    fast, plain = (trial.replay(form, register=register) for form in ("replay_whole", "replay"))
-    for ours, reference in zip(fast, plain, strict=True):
+    fast, plain = (trial.replay(form, register=register) for form in ("replay_compiled", "replay"))
+    for ours, reference in zip(fast[:3], plain[:3], strict=True):
         assert torch.equal(ours.double(), reference.double())
+    torch.testing.assert_close(fast.counts, plain.counts, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("chip", ["loihi2", "spinnaker"])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_short_way_ends_before_anything_can_overflow(chip, sign):
+    """One neuron in each image, whose input and bias are near a power of two for many steps."""
+    sizes = (2 ** torch.arange(8, 25)[:, None] + torch.tensor([-1, 0])).flatten()
+    x, offset = (sign * part.float() for part in torch.cartesian_prod(sizes, 128 * sizes).T)
+    cell = Loihi2Cell(1.0, du=exact(4095), dv=exact(0), vth=exact(2**17 - 1))
+    if chip == "spinnaker":
+        cell = SpinnakerCell(1.0, exact(3 * ONE), exact(3 * ONE), exact(2**31 - 1), (7, 7), 128)
+    steps, images = 24, len(x)
+    turns = torch.where(torch.arange(steps) < 20, 1, -1).view(-1, 1, 1)
+    layout = Layout.split((steps * images, 1), Axis(0, steps, images), Axis(0, images))
+    neuron = ChipNeuron(Dynamics(), steps, cell=cell, layout=layout)
+    rows = (turns * x[:, None], turns * offset[:, None], None, None)
+    fast, plain = neuron.replay_compiled(layout, *rows), neuron.replay(layout, *rows)
+    torch.testing.assert_close(fast, plain, rtol=0, atol=0, check_dtype=False)
+    assert 0 < sum(plain.counts).count_nonzero() < images
 
 
 @pytest.mark.parametrize("fires", [">", ">="])
@@ -97,10 +117,10 @@ def test_the_float_kernel_equals_the_torch_form(fires, reset, bits):
     x = torch.randint(-40, 40, (STEPS, IMAGES, NEURONS)).float()
     offset = torch.randn(1, IMAGES, NEURONS).clamp(min=0)
     fast, plain = (
-        form(LAYOUT, x, offset, None, None) for form in (neuron.replay_float, neuron.replay)
+        form(LAYOUT, x, offset, None, None) for form in (neuron.replay_compiled, neuron.replay)
     )
     assert torch.equal(fast.spikes.float(), plain.spikes)
-    assert torch.equal(fast.counts, plain.counts)
+    torch.testing.assert_close(fast.counts, plain.counts, rtol=0, atol=0)
 
 
 def test_channels_last_input_gives_the_same_spikes_in_the_same_memory_order():
@@ -134,7 +154,7 @@ def test_biases_and_registers_that_repeat_reach_the_right_neurons(chip, varies, 
     plain = neuron.replay(layout, layout.rows(x), layout.rows(offset), None, None)
     assert 0 < fast.spikes.mean() < 1
     assert torch.equal(fast.spikes, layout.restore(plain.spikes))
-    assert torch.equal(torch.stack(fast[3:]), plain.counts)
+    torch.testing.assert_close(list(fast[3:]), plain.counts, rtol=0, atol=0)
 
 
 @pytest.mark.parametrize(

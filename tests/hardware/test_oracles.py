@@ -43,7 +43,7 @@ def test_random_neurons_match_and_wrong_arithmetic_does_not(chip, seed, oracle_f
     replay = trial.replay()
     truth = ORACLES[chip]()(trial.recording(replay))
     assert mismatches(trial, truth, replay) == mismatches(trial, truth, trial.replay("replay")) == 0
-    assert replay.counts[:2].sum(1).all(), "something saturated, and something wrapped"
+    assert all(map(torch.any, replay.counts[:2])), "something saturated, and something wrapped"
 
     cell = trial.cell
     if chip == "loihi2":

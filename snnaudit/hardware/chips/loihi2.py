@@ -68,7 +68,7 @@ class Loihi2Cell(Cell):
 
     @property
     def registers(self) -> tuple[Tensor, ...]:
-        return self.du, self.dv, self.vth
+        return 4095 - self.du, 4096 - self.dv, self.threshold
 
     def read(self, v: Tensor, i: Tensor) -> Tensor:
         # The fastest leak leaves v/4096 behind, whereas u can forget everything.
