@@ -58,6 +58,20 @@ def third_party():
     return locate
 
 
+@pytest.fixture
+def prefer(monkeypatch):
+    """Return a function that gives one kind of kernel every synapse that it can take."""
+    from snnaudit.engine.kernels import EventSynapse, TableSynapse, event_synapse
+
+    def kernel(name):
+        kind = {"events": EventSynapse, "tables": TableSynapse}[name]
+        cycles = kind.cycles
+        monkeypatch.setattr(kind, "cycles", lambda *layer: cycles(*layer) / 1e9)
+        monkeypatch.setattr(event_synapse, "MANY_WEIGHTS", 0)
+
+    return kernel
+
+
 @dataclass
 class Outcome:
     code: int

@@ -1,5 +1,6 @@
 """Each kernel against the plain torch operation that it stands for."""
 
+import math
 from dataclasses import replace
 
 import pytest
@@ -10,12 +11,18 @@ from torch.nn import functional
 
 from snnaudit.engine.kernels import cuts, dense_synapse, event_synapse
 from snnaudit.engine.kernels.dense_synapse import DenseSynapse
+from snnaudit.engine.kernels.elementwise import AddCounts, FastReadout
 from snnaudit.engine.kernels.event_synapse import EventSynapse
 from snnaudit.engine.kernels.firing import FastNeuron
 from snnaudit.engine.kernels.geometry import Geometry
 from snnaudit.engine.kernels.pooling import FastPool
 from snnaudit.engine.kernels.products import SpikeProduct
-from snnaudit.network import Dynamics, Neuron, Node, Spikes, Synapse
+from snnaudit.engine.kernels.table_synapse import TableSynapse
+from snnaudit.hardware.chips.loihi2 import Loihi2Cell
+from snnaudit.hardware.layout import Layout
+from snnaudit.hardware.neuron import ChipNeuron, Readout
+from snnaudit.hardware.wiring import divided
+from snnaudit.network import Axis, Dynamics, Neuron, Node, Spikes, Synapse
 
 seeds = st.integers(0, 1000)
 
@@ -144,8 +151,66 @@ def test_dense_sums_are_exact_where_float32_can_hold_them(
         whole(0, 255, images, weight.shape[1] * groups, *(6, 7)[:rank]), channels_last
     )
     assert DenseSynapse.takes(synapse)
-    found = DenseSynapse(Geometry(synapse, x.shape), 0.5)(x.byte() if in_bytes else x / 2)
+    found = DenseSynapse(Geometry(synapse, x.shape), 0.5)(x.byte() if in_bytes else x)
     assert torch.equal(found.double(), exactly(synapse, x / 2))
+
+
+@settings(max_examples=100)
+@given(
+    rank=st.integers(0, 2),
+    inputs=st.sampled_from([4, 8, 12, 40]),
+    outputs=st.sampled_from([2, 8, 19, 24, 70]),
+    geometry=st.tuples(sides(1, 3), sides(1, 3), sides(0, 2), sides(1, 2)),
+    peak=st.integers(1, 4),
+    step=st.sampled_from([0.5, 1, 4]),
+    channels_last=st.booleans(),
+    seed=seeds,
+)
+def test_tables_give_exact_sums_where_float32_can_hold_them(
+    rank, inputs, outputs, geometry, peak, step, channels_last, seed
+):
+    torch.manual_seed(seed)
+    kernel, *rest = (sizes[:rank] for sizes in geometry)
+    synapse = Synapse(step * whole(-99, 99, outputs, inputs, *kernel), whole(-9, 9, outputs), *rest)
+    x = in_any_layout(whole(0, peak, 3, inputs, *(6, 7)[:rank]), channels_last)
+    layer = Geometry(synapse, x.shape), Spikes(0.25, peak)
+    assert math.isfinite(TableSynapse.cycles(*layer))
+    assert torch.equal(TableSynapse(*layer)(x.byte()).double(), exactly(synapse, x / 4))
+
+
+@pytest.mark.parametrize("weight", [1023, 1025, -1023, -1025, 32769])
+@pytest.mark.parametrize(("peak", "inputs"), [(1, 32), (4, 8)])
+def test_tables_do_not_wrap_at_16_bits(weight, peak, inputs):
+    synapse, x = Synapse(torch.full((32, inputs), float(weight))), torch.full((2, inputs), peak)
+    found = TableSynapse(Geometry(synapse, x.shape), Spikes(peak=peak))(x.byte())
+    assert torch.equal(found.double(), exactly(synapse, x))
+
+
+def test_tables_take_bytes_at_any_address_and_read_no_row_past_their_last():
+    synapse, x = Synapse(whole(-9, 9, 8, 4)), whole(0, 2, 1, 5)
+    tables = TableSynapse(Geometry(synapse, (1, 4)), Spikes(peak=2))
+    assert torch.equal(tables(x.byte()[:, 1:]), synapse(x[:, 1:]))
+    assert torch.equal(tables(torch.full((1, 4), 255).byte()), synapse(torch.full((1, 4), 2.0)))
+
+
+@pytest.mark.parametrize("varies", [(), (5, 1, 1), (7,), (5, 30, 7), (6, 1, 30, 1)], ids=str)
+@pytest.mark.parametrize("channels_last", [False, True])
+@pytest.mark.parametrize("divisor", [1, 8])
+def test_a_readout_in_one_pass_rounds_as_its_parts_do(varies, channels_last, divisor):
+    x = in_any_layout(whole(-999, 999, 6, 5, 30, 7), channels_last)
+    layout = Layout.split(x.shape, Axis(0, 3, 2), Axis(0, 2))
+    cell = Loihi2Cell(1.0, *torch.tensor([4095.0, 4095, 2**17 - 1]).double())
+    neuron = ChipNeuron(Dynamics(), 3, cell=cell, layout=layout)
+    readout = Readout(neuron, 3.7, bias=torch.randn(varies))
+    expected = readout(divided(x, divisor))
+    torch.testing.assert_close(FastReadout(readout, divisor)(x), expected, rtol=0, atol=0)
+
+
+@given(layouts=st.tuples(st.booleans(), st.booleans()), stride=st.integers(1, 2))
+def test_counts_are_added_in_any_layout(layouts, stride):
+    x, counts = map(in_any_layout, (torch.randn(2, 5, 3, 8), whole(0, 255, 2, 5, 3, 8)), layouts)
+    x, counts = x[..., ::stride], counts[..., ::stride]
+    assert torch.equal(AddCounts(0.3)(x, counts.byte()), x + counts * 0.3)
 
 
 @given(

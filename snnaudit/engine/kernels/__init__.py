@@ -5,15 +5,19 @@ from functools import cache
 
 import torch
 
-from snnaudit.engine.kernels.counts import Counts, FromBytes, fit_in_bytes
+from snnaudit.engine.kernels.counts import Counts, fit_in_bytes
 from snnaudit.engine.kernels.dense_synapse import DenseSynapse, GroupedSynapse
+from snnaudit.engine.kernels.elementwise import FastReadout
 from snnaudit.engine.kernels.event_synapse import EventSynapse, FiringSynapse
 from snnaudit.engine.kernels.firing import FastNeuron
 from snnaudit.engine.kernels.geometry import Geometry
 from snnaudit.engine.kernels.memory import keep_freed_memory
 from snnaudit.engine.kernels.pooling import FastPool
 from snnaudit.engine.kernels.products import SpikeProduct
-from snnaudit.hardware.neuron import ChipNeuron
+from snnaudit.engine.kernels.shortcuts import add_from_bytes, add_in_synapse
+from snnaudit.engine.kernels.table_synapse import TableSynapse
+from snnaudit.hardware.neuron import ChipNeuron, Readout
+from snnaudit.hardware.wiring import divided
 from snnaudit.network import Graph, Neuron, Node, Spikes, Synapse, ops
 from snnaudit.network.graph import leaves
 
@@ -32,8 +36,7 @@ def choose_kernels(graph: Graph) -> None:
             continue
         if type(op) is Synapse and DenseSynapse.takes(op):
             spikes = source.spikes if fit_in_bytes(source.spikes) else None
-            fast = weighing(op, source.shape, spikes, _steps(node))
-            in_bytes = isinstance(fast, EventSynapse) or source in counts
+            fast, in_bytes = weighing(op, source.shape, spikes, _steps(node), source in counts)
             node.become(fast, counts[source] if in_bytes else source)
         elif type(op) is Synapse:
             node.op = GroupedSynapse(op)
@@ -42,19 +45,30 @@ def choose_kernels(graph: Graph) -> None:
             node.become(SpikeProduct(source.spikes.unit), counts[source], node.args[1])
         elif isinstance(op, Neuron):
             _fire_fast(node, op, users, counts)
-        elif not _add_in_synapse(node, users, counts):
+        elif isinstance(op, Readout) and op.lossless and source.dtype == torch.float32:
+            sums, divisor = source.args if source.op is divided else (source, 1)
+            node.become(FastReadout(op, divisor), sums)
+        elif not add_in_synapse(node, users, counts):
             counts.follow(node)
             if pool := FastPool.of(node):
                 node.become(pool, source)
+            elif node not in counts:
+                add_from_bytes(node)
 
 
 def _weighing(
-    synapse: Synapse, shape: tuple[int, ...], spikes: Spikes | None, steps: int
-) -> EventSynapse | DenseSynapse:
+    synapse: Synapse, shape: tuple[int, ...], spikes: Spikes | None, steps: int, has_bytes: bool
+) -> tuple[EventSynapse | TableSynapse | DenseSynapse, bool]:
+    """The cheapest form, and whether it takes bytes."""
     geometry = Geometry(synapse, shape)
-    if spikes and EventSynapse.cycles(geometry, spikes, steps) < DenseSynapse.cycles(geometry):
-        return EventSynapse(geometry, spikes, steps)
-    return DenseSynapse(geometry, spikes.unit if spikes else 1)
+    if spikes:
+        events = EventSynapse.cycles(geometry, spikes, steps)
+        tables, dense = TableSynapse.cycles(geometry, spikes), DenseSynapse.cycles(geometry)
+        if tables < min(events, dense):
+            return TableSynapse(geometry, spikes), True
+        if events < dense:
+            return EventSynapse(geometry, spikes, steps), True
+    return DenseSynapse(geometry, spikes.unit if spikes and has_bytes else 1), has_bytes
 
 
 def _steps(node: Node) -> int:
@@ -64,21 +78,6 @@ def _steps(node: Node) -> int:
     """
     time = node.time
     return time.size if time and (time.dim, time.size * time.inner) == (0, node.shape[0]) else 1
-
-
-def _add_in_synapse(node: Node, users: dict[Node, list[Node]], counts: Counts) -> bool:
-    """Let a synapse add the shortcut itself, if nothing else reads its sums."""
-    if node.name != "add" or node.kwargs or len(node.inputs) != 2:
-        return False
-    for branch, shortcut in (node.inputs, node.inputs[::-1]):
-        if not isinstance(synapse := branch.op, EventSynapse) or len(branch.args) > 1:
-            continue
-        alike = (branch.shape, branch.dtype) == (shortcut.shape, shortcut.dtype)
-        if alike and users[branch] == [node] and synapse.fuses:
-            in_bytes = shortcut in counts and shortcut.op == FromBytes(1)
-            node.become(synapse, *branch.args, counts[shortcut] if in_bytes else shortcut)
-            return True
-    return False
 
 
 def _fire_fast(node: Node, neuron: Neuron, users: dict[Node, list[Node]], counts: Counts) -> None:

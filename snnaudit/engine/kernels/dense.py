@@ -1,4 +1,4 @@
-"""Convolutions of real values, channels-last, whose padding is already in the input."""
+"""Convolutions that read every input, a real value or a code, from padded images."""
 
 from typing import Any
 
@@ -7,13 +7,24 @@ from numba import types
 from numba.core import cgutils
 from numpy import ndarray
 
-from snnaudit.compiling import compiled_in_place
-from snnaudit.engine.kernels.vectors import intrinsic, load, load_at, multiply_add, store_at
+from snnaudit.compiling import compiled_in_place, unsigned
+from snnaudit.engine.kernels.vectors import (
+    address_of,
+    by_part,
+    hidden,
+    intrinsic,
+    load,
+    load_at,
+    multiply_add,
+    opaque,
+    store_at,
+    zeros,
+)
 
 
 @compiled_in_place
-def pad(x: ndarray, unit: float, out: ndarray) -> None:
-    """x · unit in the middle of `out`, and zeros around it."""
+def pad(x: ndarray, factor: Any, out: ndarray) -> None:
+    """x · factor in the middle of `out`, and zeros around it."""
     images, height, length, channels = x.shape
     top, left = (out.shape[1] - height) // 2, (out.shape[2] - length) // 2 * channels
     size, line = length * channels, out.shape[2] * channels
@@ -27,7 +38,7 @@ def pad(x: ndarray, unit: float, out: ndarray) -> None:
         for n in range(len(gap)):
             gap[n] = 0
         for n in range(len(now)):
-            inside[n] = np.float32(now[n]) * unit
+            inside[n] = type(factor)(now[n]) * factor
         done = start + size
 
 
@@ -37,38 +48,35 @@ def convolve(
     group: np.void,
     x: ndarray,
     windows: ndarray,
-    runs: ndarray,
+    places: ndarray,
     weights: ndarray,
+    unit: float,
     bias: ndarray,
     block: int,
-    by_channel: bool,
+    by_channel: bool | None,
     out: ndarray,
 ) -> None:
-    """A pixel's inputs start at its entry in `windows`, in runs that start `runs` further on.
+    """out = bias + unit · Σ rows, for the inputs at `places` after a pixel's entry in `windows`.
 
-    `weights` is [tiles, runs, length of a run, lanes]; the last tile may overlap another. Where
-    each output has one channel as its input, a run is one tap. The sums of a `group` of pixels are
-    in registers together, and the inputs of a `block` stay in the cache for every tile.
+    `weights` is [tiles, choices, places, lanes]; the last tile may overlap another. A real input
+    weighs its one row, `by_channel` with a value for each lane. A code is the offset of the row
+    that it picks. The sums of a `group` of pixels are in registers together, and the inputs of a
+    `block` stay in the cache for every tile.
     """
-    tiles, _, length, _ = weights.shape
     size, together, (pixels, outputs) = len(lanes["lanes"]), len(group["lanes"]), out.shape
     for low in range(0, pixels, block):
-        for tile in range(tiles):
-            first, rows = min(tile * size, outputs - size), weights[tile]
+        for tile in range(len(weights)):
+            first, rows = min(tile * size, outputs - size), weights[tile, 0]
             for pixel in range(low, min(low + block, pixels), together):
                 # The last pixel fills a short group.
                 starts = _each(group, windows, pixel, pixels - 1)
-                sums, at = _repeated(group, load(lanes, bias, first)), 0
-                if by_channel:
-                    for run in runs:
-                        row = load(lanes, rows, at)
-                        sums, at = _add_lanes(sums, x, starts, run + first, row), at + size
-                else:
-                    for run in runs:
-                        for place in range(run, run + length):
-                            row = load(lanes, rows, at)
-                            sums, at = _add_numbers(sums, x, starts, place, row), at + size
-                _store_each(sums, out, pixel * outputs + first, outputs, pixels - 1 - pixel)
+                sums, at = _repeated(group, zeros(lanes, weights)), unsigned(0)
+                while at < unsigned(len(places)):
+                    place = places[at] if by_channel is None else places[at] + first
+                    sums = _add_rows(sums, x, starts, place, rows[at], by_channel)
+                    at = opaque(at + unsigned(1))
+                totals = _scaled(sums, unit, load(lanes, bias, first))
+                _store_each(totals, out, pixel * outputs + first, outputs, pixels - 1 - pixel)
 
 
 def _places(builder: Any, count: int, first: Any, last: Any) -> list[Any]:
@@ -95,26 +103,41 @@ def _repeated(typing: Any, group: Any, vector: Any) -> Any:
     return types.UniTuple(vector, group.size)(group, vector), generate
 
 
-def _adder(by_lane: bool) -> Any:
-    """Adds row · x[start + offset] to each start's sum: one number, or one for each lane."""
+@intrinsic
+def _add_rows(
+    typing: Any, sums: Any, x: Any, starts: Any, place: Any, rows: Any, by_channel: Any
+) -> Any:
+    """Adds to each start's sum what x[start + place] makes of `rows`."""
 
-    @intrinsic
-    def add(typing: Any, sums: Any, x: Any, starts: Any, offset: Any, row: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            data, totals = context.make_array(x)(context, builder, args[1]).data, []
-            pairs = (cgutils.unpack_tuple(builder, args[n]) for n in (0, 2))
-            for total, start in zip(*pairs, strict=True):
-                address = builder.gep(builder.gep(data, [start]), [args[3]])
-                factor = load_at(builder, row, address) if by_lane else builder.load(address)
-                totals.append(multiply_add(builder, total, factor, args[4]))
-            return cgutils.pack_array(builder, totals)
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        def add(total: Any, start: Any) -> Any:
+            address = builder.gep(address_of(context, builder, x, args[1], start), [args[3]])
+            if x.dtype != types.float32:
+                picked = builder.gep(table, [builder.zext(builder.load(address), args[3].type)])
+                plus = builder.fadd if vector.dtype == types.float32 else builder.add
+                return by_part(builder, plus, total, load_at(builder, vector, picked))
+            is_number = by_channel == types.none
+            factor = builder.load(address) if is_number else load_at(builder, vector, address)
+            return multiply_add(builder, total, factor, load_at(builder, vector, table))
 
-        return sums(sums, x, starts, types.intp, row), generate
+        vector, table = (
+            sums.dtype,
+            hidden(builder, context.make_array(rows)(context, builder, args[4]).data),
+        )
+        pairs = (cgutils.unpack_tuple(builder, args[n]) for n in (0, 2))
+        return cgutils.pack_array(builder, list(map(add, *pairs)))
 
-    return add
+    return sums(sums, x, starts, types.intp, rows, by_channel), generate
 
 
-_add_numbers, _add_lanes = _adder(by_lane=False), _adder(by_lane=True)
+@intrinsic
+def _scaled(typing: Any, sums: Any, unit: Any, bias: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        each = cgutils.unpack_tuple(builder, args[0])
+        totals = [multiply_add(builder, args[2], args[1], total) for total in each]
+        return cgutils.pack_array(builder, totals)
+
+    return types.UniTuple(bias, sums.count)(sums, types.float32, bias), generate
 
 
 @intrinsic

@@ -13,6 +13,7 @@ from snnaudit.engine.kernels import events
 from snnaudit.engine.kernels.cuts import Cut
 from snnaudit.engine.kernels.firing import firing_room
 from snnaudit.engine.kernels.geometry import NARROWEST, Geometry, tile_width, tiled
+from snnaudit.engine.kernels.integers import as_int16, sums_fit
 from snnaudit.engine.kernels.memory import scratch
 from snnaudit.engine.kernels.vectors import REGISTER, width
 from snnaudit.network import Firing, Spikes
@@ -109,24 +110,11 @@ def _weight_rows(geometry: Geometry, spikes: Spikes, steps: int) -> tuple[Cut, n
     """The cut, its rows in multiples of a step, and that step."""
     assert spikes.peak is not None
     cut_for = partial(_cut, geometry, spikes, steps)
-    if geometry.weight.size >= MANY_WEIGHTS and (whole := _as_int16(geometry.weight)):
+    if geometry.weight.size >= MANY_WEIGHTS and (whole := as_int16(geometry.weight)):
         narrow, step = whole
         # A shorter pass has a smaller sum.
         for cut in map(cut_for, (2, 4, 8)):
-            rows = cut.weight_rows(narrow)
-            sums = (half(rows, 0).sum(1, dtype=np.int64) for half in (np.maximum, np.minimum))
-            if spikes.peak * max(np.abs(total).max() for total in sums) < 2**15:
+            if sums_fit(rows := cut.weight_rows(narrow), spikes.peak):
                 return cut, rows, step
     cut = cut_for(4)
     return cut, cut.weight_rows(geometry.weight), 1
-
-
-def _as_int16(weight: ndarray) -> tuple[ndarray, int] | None:
-    """In multiples of the largest power of two that divides them, and that power."""
-    if (weight[0] % 1).any() or not np.abs(weight).max() < 2**24:
-        return None
-    whole = weight.astype(np.int32)
-    bits = int(np.bitwise_or.reduce(whole, axis=None)) or 1
-    step = bits & -bits
-    narrow = (whole // step).astype(np.int16)
-    return (narrow, step) if np.array_equal(narrow * np.float32(step), weight) else None

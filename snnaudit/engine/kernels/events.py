@@ -90,7 +90,7 @@ def list_events(
         first, size = unsigned(low), unsigned(min(batch, cells - low))
         for cell in range(size):
             word = unsigned(0)
-            while word < per_cell:
+            while word < unsigned(per_cell):
                 masks[cell, word] = nonzero_bits(x, words[first + cell, word], lengths[word])
                 word = opaque(word + one)
         for cell in range(size):

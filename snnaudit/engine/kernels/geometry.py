@@ -55,16 +55,18 @@ class Geometry:
 
     def pixels(self, x: Tensor) -> ndarray:
         """As [images, rows, columns, channels], in that order in memory."""
+        return np.ascontiguousarray(self._values(x).transpose(self._channels_last)).reshape(
+            self._as_images
+        )
+
+    def planes(self, x: Tensor) -> ndarray:
+        """As `pixels`, with each channel an image of its own."""
+        return np.ascontiguousarray(self._values(x)).reshape(-1, *self._as_images[1:3], 1)
+
+    def _values(self, x: Tensor) -> ndarray:
         if x.shape != self._shape:  # The kernels do not check their offsets.
             raise ValueError(f"the synapse takes {self._shape}, not {tuple(x.shape)}")
-        values = x.numpy()[self._used].transpose(self._channels_last)
-        if not values.flags.c_contiguous:
-            room = np.empty(values.shape, values.dtype)
-            # A copy is slow if its innermost loop is over a picture's three colours.
-            for part in range(self.channels) if self.channels < NARROWEST else [slice(None)]:
-                room[..., part] = values[..., part]
-            values = room
-        return values.reshape(self._as_images)
+        return x.numpy()[self._used]
 
     def output(self, dtype: type[np.number] = np.float32) -> tuple[Tensor, ndarray]:
         """Room for the result: as the synapse gives it, and as [pixels, channels]."""
@@ -81,7 +83,7 @@ class Geometry:
 def tile_width(outputs: int, choices: tuple[int, ...]) -> int:
     """A narrow tile waits for its sums, and so costs nearly as much as a wider one."""
     fitting = [lanes for lanes in choices if lanes <= outputs]
-    return min(fitting, key=lambda lanes: ceil(outputs / lanes) * (lanes + choices[-1] / 4))
+    return min(fitting, key=lambda lanes: ceil(outputs / lanes) * (lanes + max(choices) / 4))
 
 
 def tiled(rows: ndarray, lanes: int) -> ndarray:

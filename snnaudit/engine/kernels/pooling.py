@@ -1,14 +1,15 @@
 """Pooling of channels-last images. torch's max-pool also finds indices, which costs far more."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
 from numpy import ndarray
 from torch import Tensor
 
-from snnaudit.compiling import compiled_in_place
-from snnaudit.engine.kernels.vectors import load, merge, opaque, store, width, zeros
+from snnaudit.compiling import compiled_in_place, inlined
+from snnaudit.engine.kernels.vectors import load, merge, opaque, store, width
 from snnaudit.network import Node
 from snnaudit.network.ops import pool_options
 
@@ -36,14 +37,15 @@ class FastPool:
 
     def __call__(self, x: Tensor) -> Tensor:
         images, channels, rows, columns = self.shape
-        out = torch.empty(images, rows, columns, channels, dtype=x.dtype)
-        pixels = x.permute(0, 2, 3, 1).contiguous().numpy()
+        pixels = np.ascontiguousarray(x.numpy().transpose(0, 2, 3, 1))
+        out = np.empty((images, rows, columns, channels), pixels.dtype)
         most = min(channels, 64 // x.itemsize)
-        lanes, adds = width(1 << most.bit_length() - 1), bool(self.divisor)
-        pool(lanes, pixels, self.kernel, self.stride, self.padding, adds, out.numpy())
+        lanes, line = width(1 << most.bit_length() - 1), np.empty(pixels[0, 0].size, pixels.dtype)
+        adds = bool(self.divisor) or None
+        pool(lanes, pixels, self.kernel, self.stride, self.padding, adds, line, out)
         if adds and x.is_floating_point():
             out /= self.divisor
-        return out.permute(0, 3, 1, 2)
+        return torch.from_numpy(out.transpose(0, 3, 1, 2))
 
 
 @compiled_in_place
@@ -53,27 +55,38 @@ def pool(
     kernel: tuple[int, ...],
     stride: tuple[int, ...],
     padding: tuple[int, ...],
-    adds: bool,
+    adds: bool | None,
+    line: ndarray,
     out: ndarray,
 ) -> None:
-    """Every window holds some of the image, as torch demands. The last tile may overlap another."""
-    images, height, length, channels = x.shape
-    size, at = len(lanes["lanes"]), 0
+    """The rows of each window are merged in `line`, and then its columns.
+
+    Every window holds some of the image, as torch demands.
+    """
+    (images, height, length, channels), at = x.shape, 0
     for image in range(images):
         for top in range(-padding[0], out.shape[1] * stride[0] - padding[0], stride[0]):
-            rows = range(
-                image * height + max(top, 0), image * height + min(top + kernel[0], height)
+            low, high = max(top, 0), min(top + kernel[0], height)
+            _merge_parts(
+                lanes, x, (image * height + low) * len(line), high - low, len(line), adds, line, 0
             )
             for left in range(-padding[1], out.shape[2] * stride[1] - padding[1], stride[1]):
-                low, high = max(left, 0) * channels, min(left + kernel[1], length) * channels
-                for tile in range(0, channels, size):
-                    first = min(tile, channels - size)
-                    corner = rows.start * length * channels + low + first
-                    total = zeros(lanes, x) if adds else load(lanes, x, corner)
-                    for row in rows:
-                        place, end = row * length * channels + low, row * length * channels + high
-                        while place < end:
-                            total = merge(total, load(lanes, x, place + first), adds)
-                            place = opaque(place + channels)
-                    store(total, out, at + first)
+                low, high = max(left, 0), min(left + kernel[1], length)
+                _merge_parts(lanes, line, low * channels, high - low, channels, adds, out, at)
                 at += channels
+
+
+@inlined
+def _merge_parts(
+    lanes: np.void, x: ndarray, start: int, parts: int, size: int, adds: Any, out: ndarray, to: int
+) -> None:
+    """Of `parts` that follow each other in x, each of this `size`. The last tile may overlap."""
+    tile, last, end = 0, size - len(lanes["lanes"]), start + parts * size
+    while tile < size:
+        first = min(tile, last)
+        total, place = load(lanes, x, start + first), start + size
+        while place < end:
+            total = merge(total, load(lanes, x, place + first), adds)
+            place = opaque(place + size)
+        store(total, out, to + first)
+        tile = opaque(tile + len(lanes["lanes"]))

@@ -81,7 +81,12 @@ def multiply_add(builder: Any, total: Any, factor: Any, row: Any) -> Any:
         fused = cgutils.get_or_insert_function(builder.module, kind, name)
         return builder.call(fused, [factors, values, sums])
 
-    return _by_part(builder, on_part, total, factor, row)
+    return by_part(builder, on_part, total, factor, row)
+
+
+def hidden(builder: Any, value: Any) -> Any:
+    """`value` in a register, where the optimiser cannot tell how it came about."""
+    return builder.asm(ir.FunctionType(value.type, [value.type]), "", "=r,0", [value], False)
 
 
 def _parts_at(builder: Any, parts: Any, address: Any) -> list[Any]:
@@ -89,7 +94,7 @@ def _parts_at(builder: Any, parts: Any, address: Any) -> list[Any]:
     return [builder.gep(first, [INT(part)]) for part in range(parts.count)]
 
 
-def _by_part(builder: Any, operation: Callable[..., Any], *vectors: Any) -> Any:
+def by_part(builder: Any, operation: Callable[..., Any], *vectors: Any) -> Any:
     parts = zip(*(cgutils.unpack_tuple(builder, vector) for vector in vectors), strict=True)
     return cgutils.pack_array(builder, [operation(*operands) for operands in parts])
 
@@ -132,19 +137,19 @@ def add_product(typing: Any, total: Any, factor: Any, row: Any) -> Any:
 
 @intrinsic
 def merge(typing: Any, total: Any, values: Any, adds: Any) -> Any:
-    """The sum if `adds`, else the larger. Whole numbers are unsigned."""
+    """The larger if `adds` is None, else the sum. Whole numbers are unsigned."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         def on_part(old: Any, new: Any) -> Any:
-            if total.dtype == types.float32:
-                added, grows = builder.fadd(old, new), builder.fcmp_ordered(">", new, old)
-            else:
-                added, grows = builder.add(old, new), builder.icmp_unsigned(">", new, old)
-            return builder.select(args[2], added, builder.select(grows, new, old))
+            is_real = total.dtype == types.float32
+            if adds != types.none:
+                return (builder.fadd if is_real else builder.add)(old, new)
+            compare = builder.fcmp_ordered if is_real else builder.icmp_unsigned
+            return builder.select(compare(">", new, old), new, old)
 
-        return _by_part(builder, on_part, *args[:2])
+        return by_part(builder, on_part, *args[:2])
 
-    return total(total, total, types.boolean), generate
+    return total(total, total, adds), generate
 
 
 @intrinsic
@@ -152,7 +157,7 @@ def opaque(typing: Any, index: Any) -> Any:
     """`index`, unseen by the optimiser. Unrolling a short loop adds branches that mispredict."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.asm(ir.FunctionType(args[0].type, [args[0].type]), "", "=r,0", args, False)
+        return hidden(builder, args[0])
 
     return index(index), generate
 
