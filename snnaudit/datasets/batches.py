@@ -4,7 +4,7 @@ import hashlib
 import math
 import os
 from collections import Counter, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice
@@ -65,7 +65,9 @@ def content_hashes(dataset: Dataset) -> list[str | None]:
     return hashes
 
 
-def read_batches(dataset: Dataset, geometry: Geometry, size: int) -> Iterator[ImageBatch]:
+def read_batches(
+    dataset: Dataset, geometry: Geometry, size: int
+) -> Generator[ImageBatch, None, None]:
     """Yield every row once, `size` at a time, in the order that is cheapest to read."""
     images = _decode_all(dataset, geometry)
     while batch := list(islice(images, size)):

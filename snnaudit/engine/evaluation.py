@@ -1,6 +1,7 @@
 """Every run on one data set, from a single reading of its images."""
 
 from collections.abc import Generator, Iterable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
@@ -98,9 +99,9 @@ def evaluate(
     """`conditions` are those that change pixels; a subset reuses the predictions of `original`."""
     widest = max(machines.values(), key=lambda machine: machine.batch_size)
     work = partial(_evaluate_batch, machines=machines, conditions=conditions, spec=spec)
-    batches = read_batches(dataset.take(rows), spec, task_size(widest))
-    for places, found in in_parallel(work, batches, widest.device):
-        yield Span(rows[places], found)
+    with closing(read_batches(dataset.take(rows), spec, task_size(widest))) as batches:
+        for places, found in in_parallel(work, batches, widest.device):
+            yield Span(rows[places], found)
 
 
 def _evaluate_batch(

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from snnaudit.engine.activity import Meter
 from snnaudit.engine.devices import on_device
 from snnaudit.engine.kernels import choose_kernels
-from snnaudit.engine.totals import add_steps_in_order
+from snnaudit.engine.precise import round_alike
 from snnaudit.engine.workers import CPU
 from snnaudit.network import Graph, Runner, capture, filled_batches, scores_after
 from snnaudit.network.tracing import record
@@ -17,8 +17,8 @@ from snnaudit.network.tracing import record
 MAX_BATCH = 128
 BATCH_VALUES = 1 << 20
 """The largest activation of a batch should stay in a processor's cache."""
-NARROW, CALLS = 1 << 16, 48
-"""In a network with smaller activations and more calls, Python's time is worth a larger batch."""
+NARROW = 1 << 17
+"""With fewer values for each image, Python's time is worth a batch four times as large."""
 SHARING_BATCH = 4
 """A wide model's weights come from main memory, so even then a few images share each fetch."""
 MAX_EARLY_ANSWERS = 32
@@ -28,14 +28,15 @@ STEP_SCORES = "scores by step"
 
 def capture_for_speed(module: nn.Module, images: Tensor) -> Graph:
     """Capture at a batch size that depends on the model alone. `images` are real ones."""
-    single, _ = record(module, images[:1])
+    first = record(module, images[:1])
+    single = first.graph
     largest = max(
         prod(node.shape) * (1 if node.step is None else single.timesteps) for node in single.nodes
     )
     fewest = min(SHARING_BATCH, 2 * SHARING_BATCH * BATCH_VALUES // largest)
-    deep = min(max(round(len(single.nodes) / CALLS), 1), 4) if largest <= NARROW else 1
-    size = min(max(deep * BATCH_VALUES // largest, fewest, 1), MAX_BATCH)
-    return capture(module, images[torch.arange(size) % len(images)])
+    values = BATCH_VALUES * (4 if largest <= NARROW else 1)
+    size = min(max(values // largest, fewest, 1), MAX_BATCH)
+    return capture(module, images[torch.arange(size) % len(images)], first=first)
 
 
 class Machine:
@@ -51,7 +52,7 @@ class Machine:
         early = [scores_after(measured, step) for step in steps]
         self._early = {f"step {n}": node for n, node in enumerate(early) if node and all(early)}
         measured.outputs |= self._early
-        add_steps_in_order(measured)
+        round_alike(measured)
         if device.type == "cpu":
             choose_kernels(measured)
         else:

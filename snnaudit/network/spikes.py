@@ -71,7 +71,7 @@ def _spikes(node: Node) -> Spikes | None:
         return _either(held)
     if isinstance(node.op, ops.Pick):
         return held[0] if sources[0].name == "split" else None
-    pads_with_zeros = name == "pad" and not node.kwargs.get("value")
+    pads_with_zeros = name == "pad" and len(node.args) == 2 and not node.kwargs.get("value")
     copies_nearest = name == "interpolate" and node.kwargs.get("mode") == "nearest"
     if pads_with_zeros or copies_nearest or (name == "Cast" and _is_real(node)):
         return held[0]

@@ -1,5 +1,7 @@
 """Spikes that travel as bytes give what floats would, through whatever a model does to them."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 from torch import nn
@@ -7,9 +9,10 @@ from torch.nn import functional
 
 from snnaudit.engine import Machine
 from snnaudit.engine.activity import OPERATIONS
-from snnaudit.engine.kernels import choose_kernels, event_synapse
+from snnaudit.engine.kernels import _weighing, choose_kernels, event_synapse
 from snnaudit.hardware import load_profile, lower
-from snnaudit.network import Dynamics, NeuronLayer, OperationCounter, Synapse, capture, run
+from snnaudit.hardware.neuron import Readout
+from snnaudit.network import Dynamics, NeuronLayer, OperationCounter, Spikes, Synapse, capture, run
 
 STEPS, WIDTH = 3, 40
 
@@ -58,6 +61,7 @@ WAYS = {
     "weighted sum": lambda a, b: torch.add(a, b, alpha=3),
     "joined": lambda a, b: torch.cat([a[:, 10:], b.flip(-1)[:, :10]], 1),
     "padded": lambda a, b: functional.pad(a, (1, 0, 0, 2)),
+    "padded with halves": lambda a, b: torch._C._nn.pad(a, (1, 0), "constant", 0.5),
     "shuffled": lambda a, b: functional.channel_shuffle(a, 4).transpose(2, 3),
     "unshuffled": lambda a, b: functional.pixel_unshuffle(a[:, :10], 2),
     "largest": lambda a, b: functional.max_pool2d(a + b, 3, 2, 1),
@@ -74,9 +78,12 @@ NEURONS = {
 }
 
 
-@pytest.mark.parametrize("neuron", NEURONS)
+@pytest.mark.parametrize(
+    ("neuron", "kernel"), [("binary", "tables"), *((neuron, "events") for neuron in NEURONS)]
+)
 @pytest.mark.parametrize("way", WAYS)
-def test_scores_and_operations_are_those_of_plain_torch(way, neuron):
+def test_scores_and_operations_are_those_of_plain_torch(way, neuron, kernel, prefer):
+    prefer(kernel)
     model = Net(WAYS[way], **NEURONS[neuron])
     x = torch.randint(-8, 9, (2, 3, 6, 6)) / 8
     graph, seen = capture(model, x), {}
@@ -89,11 +96,25 @@ def test_scores_and_operations_are_those_of_plain_torch(way, neuron):
     torch.testing.assert_close(found[OPERATIONS][:, -1], operations.float())
 
 
-def test_spikes_reach_a_wide_synapse_without_becoming_floats():
+@pytest.mark.parametrize(
+    ("kernel", "name"), [("events", "EventSynapse"), ("tables", "TableSynapse")]
+)
+def test_spikes_reach_a_synapse_without_becoming_floats(kernel, name, prefer):
+    prefer(kernel)
     graph = capture(Net(lambda a, b: functional.max_pool2d(a + b, 2)), torch.rand(2, 3, 6, 6))
     choose_kernels(graph)
     names = [node.name for node in graph.nodes]
-    assert "EventSynapse" in names and not {"FromBytes", "ToBytes"} & set(names)
+    assert name in names and not {"FromBytes", "ToBytes"} & set(names)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "outputs", "peak", "name"),
+    [(16, 16, 1, "Table"), (256, 256, 1, "Event"), (16, 16, 99, "Dense"), (25088, 8, 1, "Event")],
+)
+def test_tables_serve_narrow_layers_and_stay_small(inputs, outputs, peak, name):
+    synapse = Synapse(torch.randn(outputs, inputs, 3, 3))
+    fast, _ = _weighing(synapse, (4, inputs, 3, 3), Spikes(peak=peak), 4, has_bytes=True)
+    assert type(fast).__name__ == f"{name}Synapse"
 
 
 @pytest.mark.parametrize("profile", ["loihi2", "spinnaker"])
@@ -150,3 +171,19 @@ def test_a_synapse_that_adds_and_fires_by_itself_changes_no_bit(width, dynamics,
     choose_kernels(apart)
     assert "FiringSynapse" not in [node.name for node in apart.nodes]
     assert torch.equal(run(fused, x)["scores"], run(apart, x)["scores"])
+
+
+@pytest.mark.parametrize("profile", [None, "loihi2", "spinnaker"])
+def test_shortcuts_of_bytes_and_readouts_in_one_pass_change_no_bit(profile, monkeypatch):
+    x = torch.randn(2, 3, 7, 5)
+    graph = capture(Residual(16, decay=0.5), x)
+    graph = lower(graph, load_profile(profile)).graph if profile else graph
+    fused, apart = graph.copy(), graph.copy()
+    choose_kernels(fused)
+    monkeypatch.setattr("snnaudit.engine.kernels.add_from_bytes", lambda node: None)
+    for node in apart.find(Readout):
+        node.op = replace(node.op, lossless=False)
+    choose_kernels(apart)
+    fast = {"AddCounts", "FastReadout"} if profile else {"AddCounts"}
+    assert {node.name for node in fused.nodes} - {node.name for node in apart.nodes} == fast
+    torch.testing.assert_close(run(fused, x), run(apart, x), rtol=0, atol=0)

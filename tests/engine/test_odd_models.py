@@ -61,14 +61,26 @@ def test_scores_are_those_of_plain_torch(call, monkeypatch):
     assert torch.equal(Machine(graph)(x, measure=True)["scores"], model(x))
 
 
-@pytest.mark.parametrize("readout", [torch.sum, torch.mean])
+READOUTS = {
+    "sum": lambda y: y.sum(0),
+    "mean": lambda y: y.mean(axis=0),
+    "time second": lambda y: y.transpose(0, 1).sum(1),
+    "two axes": lambda y: torch.stack([y, y * 0.3], 1).sum((0, 1)),
+    "sigmoid": lambda y: y.mean(0).sigmoid(),
+    "in place": lambda y: functional.silu(y.mean(0), inplace=True),
+    "softmax over time": lambda y: (y.softmax(0) * y).sum(0),
+    "logsumexp": lambda y: y.logsumexp(0),
+}
+
+
+@pytest.mark.parametrize("readout", READOUTS.values(), ids=READOUTS)
 @pytest.mark.parametrize("steps", [5, 25])
-def test_a_total_over_time_does_not_depend_on_the_place_in_the_batch(readout, steps):
+def test_scores_do_not_depend_on_the_place_in_the_batch(readout, steps):
     def rest(x):
         drive = x[: len(x) // STEPS].repeat(steps, 1)
         spikes = Neuron(Dynamics(), steps)(drive).spikes
         scores = functional.linear(spikes, eighths(x, 8, WIDTH) / 7)
-        return readout(scores.unflatten(0, (steps, -1)), 0)
+        return readout(scores.unflatten(0, (steps, -1)))
 
     torch.manual_seed(0)
     model, x = Net(rest), torch.randint(-8, 9, (13, 3, 4, 4)) / 8

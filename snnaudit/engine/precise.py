@@ -1,0 +1,46 @@
+"""Sums and curves that round alike for every image.
+
+torch computes most of a tensor in vectors and its last few values one by one, and the two ways
+round differently. So an image's place in its batch would decide a tie between two classes.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from snnaudit.network import Graph, ops
+from snnaudit.network.graph import map_leaves, name_of
+
+UNEVEN = frozenset(
+    {
+        *("sum", "mean", "nansum", "nanmean", "prod", "var", "std", "norm", "linalg_vector_norm"),
+        *("softmax", "log_softmax", "softmin", "logsumexp", "logaddexp", "normalize"),
+        *("sigmoid", "special_expit", "log_sigmoid", "logit", "silu", "glu", "softplus", "mish"),
+        *("elu", "celu", "selu", "gelu", "pow", "rpow", "exp2", "special_exp2", "logaddexp2"),
+        *("sinh", "cosh", "atanh", "arctanh", "atan2", "arctan2"),
+    }
+)
+
+
+@dataclass(frozen=True)
+class InDouble:
+    """In float64, the two ways differ by far less than float32 can tell."""
+
+    op: Callable[..., Tensor]
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Tensor:
+        args, kwargs = map_leaves((args, kwargs), Tensor, Tensor.double)
+        return self.op(*args, **kwargs).float()
+
+
+def round_alike(graph: Graph) -> None:
+    """Sums of spikes are left as they are, if they are exact in any order."""
+    for node in graph.nodes:
+        name = name_of(node.op.write if isinstance(node.op, ops.OnCopy) else node.op)
+        exact = node.spikes and node.spikes.exact
+        if name.removesuffix("_") in UNEVEN and node.dtype == torch.float32 and not exact:
+            node.op, node.kwargs = InDouble(node.op), node.kwargs.copy()
+            node.kwargs.pop("dtype", None)
