@@ -134,3 +134,12 @@ def calibrated_in_the_dark():
     nn.init.constant_(first.weight, 0.5)
     graph = capture(built(Chain, first, unit(8, 8)), images())
     return lower(graph, load_profile("spinnaker-calibrated"), calibration=[images(2) * 0.28])
+
+
+def deployed(replay, operations=None):
+    totals = {name: float(v.sum()) for name, v in run(replay.graph, images()).items()}
+    return replay.outline.deployment("faces", totals, operations or {}, 8)
+
+
+def rows(replay):
+    return {(row.layer, row.kind): row for row in deployed(replay).layers}

@@ -5,42 +5,30 @@ import pytest
 import torch
 from torch import nn
 
-from snnaudit import SnnauditError, zoo
+from snnaudit import zoo
 from snnaudit.engine import Machine
-from snnaudit.engine.activity import OPERATIONS
 from snnaudit.hardware import Profile, builtin_profiles, load_profile, lower
 from snnaudit.hardware.chips import CHIPS
 from snnaudit.hardware.neuron import ChipNeuron
 from snnaudit.hardware.stock import Stock
 from snnaudit.network import BlackBox, Dynamics, Neuron, Synapse, capture, run
 from snnaudit.training import BASELINES
-from snnaudit.zoo.neurons import LIF
 from tests.hardware.networks import (
     MODELS,
     SHAPES,
-    Chain,
     Pooled,
     Stack,
-    calibrated_in_the_dark,
+    deployed,
     graph_of,
     images,
     lowered,
+    rows,
     spikes_of,
-    unit,
 )
 from tests.network.models import built
 
 PROFILES = list(builtin_profiles())
 PLAIN = [name for name in MODELS if name not in ("subtract", "several")]
-
-
-def deployed(replay, operations=None):
-    totals = {name: float(v.sum()) for name, v in run(replay.graph, images()).items()}
-    return replay.outline.deployment("faces", totals, operations or {}, 8)
-
-
-def rows(replay):
-    return {(row.layer, row.kind): row for row in deployed(replay).layers}
 
 
 def changed_share(graph, reference):
@@ -81,7 +69,9 @@ def test_results_do_not_depend_on_batch_size_or_order(name, profile):
 
 @pytest.mark.parametrize("name", SHAPES)
 @pytest.mark.parametrize("profile", PROFILES)
-def test_the_engines_kernels_give_the_same_replay(name, profile):
+@pytest.mark.parametrize("kernel", ["events", "tables"])
+def test_the_engines_kernels_give_the_same_replay(name, profile, kernel, prefer):
+    prefer(kernel)
     graph = lowered(name, profile).graph
     fast = Machine(graph)(images(), measure=True)
     for output, values in run(graph, images()).items():
@@ -151,91 +141,6 @@ def test_sums_too_large_for_float32_are_kept_in_float64():
     }
 
 
-def test_the_table_says_what_stays_on_the_host_and_why():
-    table = rows(lowered("attention", "loihi2"))
-    on_host = {key: row.reason for key, row in table.items() if row.place == "host"}
-    assert on_host == {
-        ("embed", "synapse"): "its input is real-valued",
-        ("model", "product"): "no stock synapse multiplies two activations",
-        ("head", "synapse"): "its input is a count that the host makes, not spikes in time",
-    }
-    assert "the host writes its input" in table["lifs.4", "neuron"].reason
-    assert 200 < table["linears.0", "synapse"].weight_levels <= 255
-
-    table = rows(lowered("residual", "loihi2"))
-    assert table["carried.0", "synapse"].reason == "the host reads its sums"
-    assert table["project.0", "synapse"].reason == ""
-    pools = [rows(lowered("loop", chip))["model", "pool"].place for chip in ("loihi2", "speck")]
-    assert pools == ["chip", "host"]
-    assert rows(lowered("membrane readout", "loihi2"))["cell3", "neuron"].place == "host"
-
-
-def test_the_share_on_the_chip_follows_the_operations():
-    operations = {"first.0": 100.0, "second.1": 250.0, "head": 50.0}
-    assert deployed(lowered("convolutional", "loihi2"), operations).chip_share == 0.75
-    assert deployed(lowered("convolutional", "speck"), operations).chip_share == 0.625
-
-
-class OwnWeights(nn.Module):
-    """Applies its weights itself, after a first layer of any kind."""
-
-    def __init__(self, first, features):
-        super().__init__()
-        torch.manual_seed(0)
-        self.first, self.one, self.two = first, LIF(2), LIF(2)
-        self.hidden, self.out = (nn.Parameter(torch.randn(*s)) for s in ((8, features), (2, 8)))
-
-    def forward(self, x):
-        spikes = self.one(4 * self.first(x).flatten(1).repeat(2, 1))
-        return (self.two(spikes @ self.hidden.T) @ self.out.T).unflatten(0, (2, -1)).mean(0)
-
-
-class Rows(nn.LSTM):
-    def forward(self, x):
-        return super().forward(x.flatten(1, 2))[0]
-
-
-@pytest.mark.filterwarnings("ignore:Using padding='same'")
-@pytest.mark.parametrize(
-    ("first", "features", "products"),
-    [
-        (lambda: nn.Conv2d(3, 4, 1), 4 * 64, 3 * 4 * 64),
-        (lambda: nn.Conv2d(3, 4, 2, padding="same"), 4 * 64, 4 * 3 * 4 * 64),
-        (lambda: nn.ConvTranspose2d(3, 4, 2, 2), 4 * 256, 4 * 3 * 4 * 64),
-        (lambda: Rows(8, 5, batch_first=True), 24 * 5, 24 * 4 * 5 * (8 + 5)),
-    ],
-    ids=["synapse", "uneven padding", "transposed", "recurrent"],
-)
-def test_weights_of_any_kind_count_where_they_run(first, features, products):
-    replay = lower(capture(OwnWeights(first(), features), images()), load_profile("loihi2"))
-    machine = Machine(replay.graph)
-    counted = machine(images(), measure=True)[OPERATIONS].mean(0).tolist()
-    found = deployed(replay, dict(zip(machine.meter.synapse_layers, counted, strict=True)))
-    synapses = [row for row in found.layers if row.kind == "synapse"]
-    places = [("first", "host"), ("model", "chip"), ("model#2", "chip")]
-    assert [(row.layer, row.place) for row in synapses] == places
-    assert counted[0] == products
-    assert found.chip_share == pytest.approx(1 - products / sum(counted))
-
-
-@pytest.mark.parametrize(
-    ("name", "profile", "difference"),
-    [
-        ("subtract", "loihi2", "resets to rest instead of subtracting"),
-        ("subtract", "spinnaker", "fires at its threshold, not only above it"),
-        ("subtract", "spinnaker2", "resets at once, not a step later"),
-        ("halved input", "loihi2", "fires above its threshold, not at it"),
-        ("halved input", "speck", "has no leak"),
-        ("no leak", "spinnaker", "must leak, so it has the longest time constant"),
-        ("several", "loihi2", "fires at most once a step"),
-        ("current", "speck", "has no synaptic current"),
-        ("current", "spinnaker", "gets its current from the host"),
-    ],
-)
-def test_a_stock_neuron_that_differs_is_named(name, profile, difference):
-    assert any(difference in note for note in deployed(lowered(name, profile)).notes)
-
-
 def test_the_chip_replays_its_own_reset():
     hard = capture(built(Stack, Dynamics(decay=0.9, fires=">")), images())
     profile = load_profile("loihi2")
@@ -245,83 +150,6 @@ def test_the_chip_replays_its_own_reset():
         node.op = replace(node.op, dynamics=subtracting)
     assert changed_share(soft, hard) > 0.1
     assert changed_share(lower(soft, profile).graph, lower(hard, profile).graph) == 0
-
-
-def test_calibration_buys_weight_levels_and_counts_what_saturates():
-    default, calibrated = (
-        lowered("convolutional", p) for p in ("spinnaker", "spinnaker-calibrated")
-    )
-    levels = [rows(replay)["second.1", "synapse"].weight_levels for replay in (default, calibrated)]
-    assert levels[1] > 3 * levels[0]
-    wide = capture(built(Chain, unit(3, 64), unit(64, 4)), images())
-    assert "spinnaker-calibrated" in deployed(lower(wide, default.profile)).advice
-    assert deployed(default).advice is deployed(calibrated).advice is None
-    assert rows(calibrated)["lif2", "neuron"].saturations == 0
-
-    assert rows(calibrated_in_the_dark())["layers.3", "neuron"].saturations > 100
-    with pytest.raises(SnnauditError, match="--calibration-data"):
-        lower(graph_of("convolutional"), calibrated.profile)
-
-
-def test_a_model_beyond_the_capacity_does_not_fit():
-    found = deployed(lowered("convolutional", "spinnaker"))
-    assert (found.fits, found.fit_detail) == (
-        True,
-        "642 neurons on 4 of 808 cores, and 37,120 of 1,610,612,736 synapses. "
-        "No vendor's mapper was run.",
-    )
-    profile = load_profile("spinnaker")
-    for change in ({"cores": 3}, {"synapses": 37_119}):
-        small = profile.model_copy(update={"capacity": profile.capacity.model_copy(update=change)})
-        assert not deployed(lower(graph_of("convolutional"), small)).fits
-
-
-@pytest.mark.parametrize(
-    ("sizes", "fits", "detail"),
-    [
-        ([(4, 4)] * 9, True, "9 of 9 layers"),
-        ([(4, 4)] * 10, False, "9 of 10 layers"),
-        ([(4, 64), (64, 64), (64, 33), (33, 64)], False, "3 of 4 layers"),
-        ([(4, 65), (65, 64)], False, "65 Ki weights"),
-        ([(4, 4, 3, 3)], False, "stride"),
-    ],
-)
-def test_specks_cores(sizes, fits, detail):
-    model = built(Chain, unit(3, 4), *(unit(*size) for size in sizes))
-    found = lower(capture(model, images(2)), load_profile("speck")).outline.deployment(
-        "", {}, {}, 2
-    )
-    assert found.fits == fits
-    assert detail in found.fit_detail
-
-
-@pytest.mark.parametrize(
-    ("layers", "fault"),
-    [
-        ((nn.AvgPool2d(2), unit(4, 4)), None),
-        ((nn.AvgPool2d(3), unit(4, 4)), "pooling"),
-        ((nn.AvgPool2d(2, 1), unit(4, 4)), "pooling"),
-        ((nn.AvgPool2d(2), nn.Flatten(), nn.Linear(1024, 4), nn.Unflatten(1, (4, 1, 1))), None),
-        ((nn.Flatten(), nn.Linear(4096, 4), nn.Unflatten(1, (4, 1, 1))), "at most 16"),
-    ],
-)
-def test_specks_pooling_and_dense_layers(layers, fault):
-    graph = capture(Chain(unit(3, 4), nn.Sequential(*layers)).eval(), torch.rand(2, 3, 32, 32))
-    found = lower(graph, load_profile("speck")).outline.deployment("", {}, {}, 2)
-    assert found.fits == (fault is None)
-    assert (fault or "1 of 1") in found.fit_detail
-
-
-def test_spinnaker2s_neurons_and_synapses_share_its_memory():
-    found = deployed(lowered("convolutional", "spinnaker2"))
-    assert f"2,560 of {14_548_992 - 4 * 642:,} synapses" in found.fit_detail
-
-
-def test_with_every_neuron_on_the_host_the_neurons_were_not_reached():
-    found = deployed(lowered("graded", "loihi2"))
-    assert (found.neurons_reached, found.evidence) == (False, "approximate")
-    assert "2 of 2 firing layers ran on the host, in float." in found.notes
-    assert deployed(lowered("membrane readout", "loihi2")).neurons_reached
 
 
 @pytest.mark.parametrize("fires", [False, True])
