@@ -29,7 +29,7 @@ def options():
     }.items():
         parser.add_argument(name, nargs="*", choices=choices, default=choices)
     parser.add_argument("--trained", nargs="*", default=[], help="checkpoints from snnaudit train")
-    parser.add_argument("--seconds", type=float, default=1, help="least time for each figure")
+    parser.add_argument("--seconds", type=float, default=2, help="least time for each figure")
     parser.add_argument("--check-images", type=int, default=1000)
     return parser.parse_args()
 
