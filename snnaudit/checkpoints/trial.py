@@ -60,7 +60,7 @@ class _Tracker(Float64):
         self.in_neuron = False
 
     def apply(self, func: Any, args: Any, kwargs: Any) -> Any:
-        result = super().apply(func, args, kwargs)
+        result = func(*args, **kwargs)
         name = name_of(func)
         if _KINDS.get(name) == "logits":
             self.weights += args[1:2]
@@ -99,8 +99,7 @@ class Bench:
         before, stored = held_tensors(self.network), self._stored()
         with frameworks.one_pass(self.network, len(images)):
             with tracker.active():
-                outputs = feed.run(self.network, images.clone())
-            trial.outputs = {place: tracker.wide(output) for place, output in outputs.items()}
+                trial.outputs = feed.run(self.network, images.clone())
             after = held_tensors(self.network)
             trial.keeps_state = not self._stored().keys() <= stored.keys()
         trial.width = len(tracker.weights[-1]) if tracker.weights else None

@@ -15,7 +15,8 @@ from snnaudit.network.graph import Axis, Graph
 from snnaudit.network.neuron import Neuron
 from snnaudit.network.operations import name_apart
 from snnaudit.network.passes import optimise
-from snnaudit.network.precision import Float64ByDefault, convert
+from snnaudit.network.precision import convert, float64_by_default
+from snnaudit.network.quick import Quick
 from snnaudit.network.runner import Guards, run
 from snnaudit.network.spikes import find_spikes, find_unreached
 from snnaudit.network.tracing import TAP, Recording, record, run_original
@@ -94,7 +95,7 @@ def _guard_each_image(graph: Graph, alone: Callable[[], Recording]) -> bool:
 
 
 def _run_wide(graph: Graph, images: Tensor, seeds: Sequence[int]) -> dict[str, Tensor]:
-    with torch.no_grad(), Float64ByDefault():
+    with float64_by_default(), Quick():
         return run(graph, images.cpu(), seeds)
 
 

@@ -3,10 +3,11 @@
 Spiking networks are chaotic in float32, so only float64 can show that two forms are the same.
 """
 
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import fields, replace
-from functools import cache, partial
+from functools import cache
 from types import BuiltinFunctionType, MethodDescriptorType
 from typing import Any
 
@@ -18,7 +19,7 @@ from torch.utils.weak import WeakTensorKeyDictionary
 from snnaudit.network import frameworks, ops
 from snnaudit.network.graph import Graph, leaves, map_leaves, name_of
 from snnaudit.network.neuron import Dynamics, Neuron
-from snnaudit.network.quick import quickly
+from snnaudit.network.quick import compute
 from snnaudit.network.randomness import SEEDED
 from snnaudit.network.synapse import BlackBox, Synapse
 
@@ -27,6 +28,8 @@ _NARROWING = (Tensor.float, Tensor.half, Tensor.bfloat16)
 _BUILT_IN = (BuiltinFunctionType, MethodDescriptorType)
 _OPERANDS = (("input", "tensors"), ("other", "mat2"))
 """The keywords of a call's first two arguments, which passes look for by position."""
+_default_type = threading.RLock()
+"""Else one of two threads could restore the other's float64 for good."""
 
 
 def float64_copy(module: nn.Module) -> nn.Module:
@@ -49,33 +52,17 @@ def _widened(tensor: Tensor) -> Tensor:
     return tensor.double() if tensor.dtype in _NARROW else tensor
 
 
-def compute(func: Any, args: Any, kwargs: Any) -> Any:
-    """The call's result, as if float64 were torch's default type.
-
-    The default itself belongs to the whole process, so setting it would reach other threads.
-    """
-    if (result := quickly(func, args, kwargs)) is not None:
-        return result
-    result = func(*args, **kwargs)
-    if not isinstance(result, Tensor) or result.dtype not in _NARROW:
-        return result
-    # It was made from Python's numbers, as by `torch.ones`, or from whole ones, as `fired * 0.3`.
-    if name_of(func) == "where":
-        wide = map_leaves((args, kwargs), float, partial(torch.tensor, dtype=torch.float64))
-    else:
-        wide = map_leaves((args, kwargs), Tensor, Tensor.double)
-    for operands, options in ((args, kwargs | {"dtype": torch.float64}), wide):
-        with suppress(TypeError, RuntimeError):
-            if (again := func(*operands, **options)) is not NotImplemented:
-                return _widened(again)
-    return result.double()
-
-
-class Float64ByDefault(TorchFunctionMode):
-    """For running a float64 graph just as `Float64` runs its model."""
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        return compute(func, args, kwargs or {})
+@contextmanager
+def float64_by_default() -> Iterator[None]:
+    """The default is the whole process's: nothing less reaches legacy constructors and scripts."""
+    with _default_type:
+        default = torch.get_default_dtype()
+        torch.set_default_dtype(torch.float64)
+        try:
+            with torch.no_grad():
+                yield
+        finally:
+            torch.set_default_dtype(default)
 
 
 class Float64(TorchFunctionMode):
@@ -89,7 +76,7 @@ class Float64(TorchFunctionMode):
 
     @contextmanager
     def active(self) -> Iterator[None]:
-        with torch.no_grad(), self:
+        with float64_by_default(), torch.random.fork_rng(devices=[]), self:
             yield
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -98,7 +85,9 @@ class Float64(TorchFunctionMode):
             with torch.inference_mode(False), torch.no_grad():
                 return self.__torch_function__(func, types, args, kwargs)
         kinds = (Tensor, torch.dtype, torch.device, str)
-        args, kwargs = map_leaves((args, kwargs or {}), kinds, self.wide)
+        args, kwargs = map_leaves((args, kwargs or {}), kinds, self._wide)
+        if kwargs.get("out") is None:  # as torch's own `norm` passes it
+            kwargs.pop("out", None)
         for position, names in enumerate(_OPERANDS):
             if len(args) == position and isinstance(func, _BUILT_IN):
                 args += tuple(kwargs.pop(name) for name in names if name in kwargs)
@@ -129,8 +118,7 @@ class Float64(TorchFunctionMode):
                 ops.Draw(self._drawn - 1, tuple(shape), None, torch.float64, normal), model
             )
 
-    def wide(self, value: Any) -> Any:
-        """What stands for a tensor, a type or a device in this mode."""
+    def _wide(self, value: Any) -> Any:
         if isinstance(value, Tensor):
             # One twin for each tensor, so that a write to it lasts.
             if value.dtype in _NARROW and value not in self._twins:

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.overrides import TorchFunctionMode
 
 from snnaudit.network.graph import leaves
 from snnaudit.network.neuron import Firing, Neuron
@@ -21,6 +22,18 @@ MANY_PRODUCTS = 1 << 15
 """With fewer for each frame, a convolution is not worth compiling a kernel for."""
 BLOCK = 1 << 14
 """A few tensors of this many values stay in the cache."""
+
+
+class Quick(TorchFunctionMode):
+    """For running a float64 graph just as its model was run."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return compute(func, args, kwargs or {})
+
+
+def compute(func: Any, args: Any, kwargs: Any) -> Any:
+    result = quickly(func, args, kwargs)
+    return func(*args, **kwargs) if result is None else result
 
 
 def quickly(func: Any, args: Any, kwargs: Any) -> Any:

@@ -4,11 +4,9 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-import torch
 from torch import Tensor
-from torch.utils._python_dispatch import TorchDispatchMode
 
-from snnaudit.network.graph import leaves, map_leaves
+from snnaudit.network.graph import leaves
 
 Source = Callable[[Tensor | Sequence[int], bool], Tensor]
 """Takes a shape or a tensor that has it. Gives standard normal numbers if told, else uniform."""
@@ -69,24 +67,3 @@ SEEDED: dict[str, Callable[..., Tensor | None]] = {
     "normal": _normal,
     "dropout": _dropout,
 }
-
-
-class _Watch(TorchDispatchMode):
-    """Sees the operations of this thread alone."""
-
-    drew = False
-
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        state = torch.get_rng_state()
-        result = func(*args, **(kwargs or {}))
-        if torch.Tag.nondeterministic_seeded in func.tags:
-            self.drew |= not torch.equal(state, torch.get_rng_state())
-        return result
-
-
-def draws_numbers(func: Any, args: Any, kwargs: Any) -> bool:
-    """Whether the call, made again on copies, takes numbers from torch's generator."""
-    args, kwargs = map_leaves((args, kwargs), Tensor, Tensor.clone)
-    with _Watch() as watch:
-        func(*args, **kwargs)
-    return watch.drew

@@ -14,8 +14,8 @@ from snnaudit.network.canonical import Canon
 from snnaudit.network.graph import Node, leaves, map_leaves, name_of
 from snnaudit.network.guards import Expect, is_sized_by_values, unfollowable, users_line
 from snnaudit.network.neuron import Neuron
-from snnaudit.network.precision import Float64, compute
-from snnaudit.network.randomness import draws_numbers
+from snnaudit.network.precision import Float64
+from snnaudit.network.quick import compute
 from snnaudit.network.rewrites import REWRITES
 from snnaudit.network.synapse import Synapse
 
@@ -241,7 +241,6 @@ class Recorder(Float64):
 def _repeatable(func: Any, args: Any, kwargs: Any) -> Any:
     state = torch.get_rng_state()
     result = compute(func, args, kwargs)
-    # The generator is the whole process's, so another thread may have moved it.
-    if not torch.equal(state, torch.get_rng_state()) and draws_numbers(func, args, kwargs):
+    if not torch.equal(state, torch.get_rng_state()):
         raise unfollowable(f"draws numbers that cannot be seeded by image ({name_of(func)})")
     return result

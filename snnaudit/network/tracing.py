@@ -131,7 +131,7 @@ def _forward(model: nn.Module, images: Tensor, mode: Float64) -> Tensor:
         ) from error
     if not isinstance(scores, Tensor):
         raise SnnauditError(f"The model returns a {type(scores).__name__}, not class scores.")
-    return mode.wide(scores)
+    return scores
 
 
 def _count_steps(graph: Graph) -> int:

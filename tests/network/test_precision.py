@@ -1,7 +1,4 @@
-"""Passes in float64: their quicker forms, and what the rest of the process sees of them."""
-
-from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
+"""Passes in float64: their quicker forms, and what they leave of torch's settings."""
 
 import numpy as np
 import pytest
@@ -9,7 +6,6 @@ import torch
 from torch.nn import functional
 
 from snnaudit import SnnauditError
-from snnaudit.checkpoints.trial import Bench
 from snnaudit.network import Dynamics, Neuron, capture, quick, run
 from snnaudit.network.precision import Float64
 from snnaudit.network.tracing import record
@@ -17,86 +13,33 @@ from tests.network.models import MultiStep, built, pictures
 from tests.network.test_spellings import Parts, before, between, captured
 
 
-def in_another_thread(work):
-    with ThreadPoolExecutor(1) as pool:
-        return pool.submit(work).result()
-
-
-def test_another_thread_keeps_its_default_type():
-    seen = set()
-
-    def look(x):
-        seen.add(in_another_thread(lambda: torch.ones(1).dtype))
+def test_the_default_type_and_the_generator_are_restored():
+    def seeding(x):
+        assert x.dtype == torch.get_default_dtype()
+        torch.manual_seed(3)
         return x
 
-    captured(before(look))
-    assert seen == {torch.float32}
+    model, images = Parts(before(seeding)), pictures(3)
+    state = torch.get_rng_state()
+    capture(model, images)
+    assert torch.equal(torch.get_rng_state(), state)
+    assert torch.get_default_dtype() == torch.float32
 
 
-def test_another_threads_draws_are_neither_refused_nor_taken_back():
-    drawn = []
-
-    def interrupted(x):
-        if torch.overrides.has_torch_function_unary(x):
-            return torch.overrides.handle_torch_function(interrupted, (x,), x)
-        drawn.append(in_another_thread(lambda: torch.rand((), dtype=torch.float64).item()))
-        return x + 0
-
-    captured(before(interrupted))
-    assert len(set(drawn)) == len(drawn) > 3
+@torch.library.custom_op("tests::rare_noise", mutates_args=())
+def rare_noise(x: torch.Tensor) -> torch.Tensor:
+    return x + (torch.rand_like(x) < 1e-9)
 
 
-def test_a_draw_inside_one_of_torchs_own_functions_is_refused():
+@pytest.mark.parametrize("noise", [functional.gumbel_softmax, rare_noise])
+def test_a_draw_inside_one_call_is_refused(noise):
     with pytest.raises(SnnauditError, match="cannot be seeded"):
-        captured(before(functional.gumbel_softmax))
+        captured(before(noise))
 
 
-FROM_NUMBERS = [
-    lambda n: torch.tensor([0.1, 2]),
-    lambda n: torch.as_tensor(0.1),
-    lambda n: torch.full((2,), 0.1),
-    lambda n: torch.arange(0, 1, 0.1),
-    lambda n: torch.linspace(0, 1, 7),
-    lambda n: torch.arange(n[0], n[2], 0.1),
-    lambda n: torch.hann_window(5),
-    lambda n: torch.ones(2, dtype=None),
-    lambda n: n * 0.1,
-    lambda n: 0.1 - n,
-    lambda n: 0.9**n,
-    lambda n: 1 / n,
-    lambda n: n / n.sum(),
-    lambda n: n // 0.1,
-    lambda n: n.clamp(min=1.1),
-    lambda n: torch.sigmoid(n),
-    lambda n: (n > 1) * 0.1,
-    lambda n: torch.where(n > 1, 0.1, 0),
-    lambda n: torch.where(n > 1, n, other=0.1),
-]
-
-
-@pytest.mark.parametrize("make", FROM_NUMBERS)
-def test_values_are_those_of_a_float64_default(make):
-    with Float64().active():
-        found = make(torch.arange(1, 4))
-    torch.set_default_dtype(torch.float64)
-    try:
-        expected = make(torch.arange(1, 4))
-    finally:
-        torch.set_default_dtype(torch.float32)
-    torch.testing.assert_close(found, expected, rtol=0, atol=0)
-
-
-@pytest.mark.parametrize("make", [torch.zeros, torch.Tensor])
-def test_scores_may_fill_a_tensor_of_the_default_type(make):
-    def forward(m, x):
-        scores = make(len(x), 2)
-        scores[:] = m.read(m.spikes(x))
-        return scores
-
-    images = pictures(3)
-    trial = Bench(Parts(forward)).run(SimpleNamespace(run=lambda m, x: {0: m(x)}), images)
-    torch.testing.assert_close(trial.outputs[0], run(captured(forward), images)["scores"])
-    assert trial.kinds == {0: "logits"}
+def test_a_neuron_fed_truth_values_is_followed_while_it_is_silent():
+    graph = captured(before(lambda x: x + Neuron(Dynamics(threshold=0.5))(x > 99).spikes))
+    assert len(graph.find(Neuron)) == len(captured(before(lambda x: x)).find(Neuron)) + 1
 
 
 @pytest.mark.parametrize("seed", range(40))
