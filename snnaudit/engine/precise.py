@@ -11,13 +11,21 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from snnaudit.network import Graph, ops
-from snnaudit.network.graph import map_leaves, name_of
+from snnaudit.network import Graph, Node, ops
+from snnaudit.network.graph import leaves, map_leaves, name_of
 
 UNEVEN = frozenset(
     {
         *("sum", "mean", "nansum", "nanmean", "prod", "var", "std", "norm", "linalg_vector_norm"),
-        *("softmax", "log_softmax", "softmin", "logsumexp", "logaddexp", "normalize"),
+        *(
+            "softmax",
+            "log_softmax",
+            "softmin",
+            "logsumexp",
+            "logaddexp",
+            "normalize",
+            "linalg_norm",
+        ),
         *("sigmoid", "special_expit", "log_sigmoid", "logit", "silu", "glu", "softplus", "mish"),
         *("elu", "celu", "selu", "gelu", "pow", "rpow", "exp2", "special_exp2", "logaddexp2"),
         *("sinh", "cosh", "atanh", "arctanh", "atan2", "arctan2"),
@@ -32,8 +40,12 @@ class InDouble:
     op: Callable[..., Tensor]
 
     def __call__(self, *args: Any, **kwargs: Any) -> Tensor:
-        args, kwargs = map_leaves((args, kwargs), Tensor, Tensor.double)
+        args, kwargs = map_leaves((args, kwargs), Tensor, _widened)
         return self.op(*args, **kwargs).float()
+
+
+def _widened(x: Tensor) -> Tensor:
+    return x.double() if x.is_floating_point() else x
 
 
 def round_alike(graph: Graph) -> None:
@@ -41,6 +53,8 @@ def round_alike(graph: Graph) -> None:
     for node in graph.nodes:
         name = name_of(node.op.write if isinstance(node.op, ops.OnCopy) else node.op)
         exact = node.spikes and node.spikes.exact
-        if name.removesuffix("_") in UNEVEN and node.dtype == torch.float32 and not exact:
+        has_vector = any(len(x.shape) == 1 for x in leaves(node.args[:2], Node | Tensor))
+        uneven = name.removesuffix("_") in UNEVEN or (name in ops.WEIGHTED and has_vector)
+        if uneven and node.dtype == torch.float32 and not exact:
             node.op, node.kwargs = InDouble(node.op), node.kwargs.copy()
             node.kwargs.pop("dtype", None)

@@ -24,7 +24,8 @@ class CompiledLayer:
         dtype = np.float32 if self._is_float else np.int32
         rows = [self._spread(layout.cycle(each)[0, 0]).astype(dtype) for each in cell.registers]
         self._registers = np.stack([np.resize(row, max(map(len, rows))) for row in rows])
-        self._fresh, self._no_sums = (np.zeros((1, self._block), kind) for kind in (dtype, "f"))
+        self._fresh = np.zeros((1, self._block), dtype)
+        self._no_sums = np.zeros((1, 1, self._block), np.float32)
         self._last: tuple[Tensor | None, ndarray] = (None, self._no_sums)
         self._constants: tuple[object, ...]
         if isinstance(cell, FloatCell):
@@ -32,7 +33,8 @@ class CompiledLayer:
             subtracts = cell.dynamics.reset == "subtract"
             self._constants = (cell.offset_scale, register.grain, register.top, subtracts)
         else:
-            scales = (cell.offset_scale, None)[:: 1 if isinstance(cell, Loihi2Cell) else -1]
+            scale = cell.offset_scale
+            scales = (scale, None) if isinstance(cell, Loihi2Cell) else (None, scale)
             narrow = register and (int(register.grain), int(min(register.top, 2**31)))
             self._constants = (*scales, narrow)
 
@@ -40,7 +42,7 @@ class CompiledLayer:
         self, x: Tensor | None, offset: Tensor, v: Tensor | None, i: Tensor | None, states: bool
     ) -> tuple[Tensor, Tensor | None, Tensor | None, list[Tensor]]:
         """The spikes as bytes, v and i if `states` asks for them, and a count for each event."""
-        sums = self._no_sums[None] if x is None else self._spread(x)
+        sums = self._no_sums if x is None else self._spread(x)
         room = np.empty((4, self._block), self._registers.dtype)
         given = (*self._constants, room, sums, self._offset(offset), self._registers)
         spikes = np.empty(self._shape, np.uint8)

@@ -69,6 +69,9 @@ READOUTS = {
     "sigmoid": lambda y: y.mean(0).sigmoid(),
     "in place": lambda y: functional.silu(y.mean(0), inplace=True),
     "softmax over time": lambda y: (y.softmax(0) * y).sum(0),
+    "normalised": lambda y: functional.normalize(y.mean(0)),
+    "gated by a vector": lambda y: y[0] * (y[1] @ eighths(y, 8))[:, None],
+    "an axis as a tensor": lambda y: y.sum(torch.tensor(0)),
     "logsumexp": lambda y: y.logsumexp(0),
 }
 

@@ -20,7 +20,7 @@ class FastReadout:
     """A lossless Readout, of its input floor-divided by a power of two."""
 
     def __init__(self, readout: Readout, divisor: int) -> None:
-        self._bias = torch.zeros(()) if readout.bias is None else readout.bias
+        self._bias = torch.zeros((), dtype=torch.float32) if readout.bias is None else readout.bias
         self._factors = (np.float32(1 / divisor), np.float32(1 / readout.scale))
         no_events = torch.zeros(readout.neuron.layout.images, dtype=torch.int64)
         self._rest = (None, None, *[no_events] * len(EVENTS))
