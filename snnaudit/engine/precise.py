@@ -16,16 +16,9 @@ from snnaudit.network.graph import leaves, map_leaves, name_of
 
 UNEVEN = frozenset(
     {
-        *("sum", "mean", "nansum", "nanmean", "prod", "var", "std", "norm", "linalg_vector_norm"),
-        *(
-            "softmax",
-            "log_softmax",
-            "softmin",
-            "logsumexp",
-            "logaddexp",
-            "normalize",
-            "linalg_norm",
-        ),
+        *("sum", "mean", "nansum", "nanmean", "prod", "var", "std"),
+        *("norm", "linalg_norm", "linalg_vector_norm", "normalize"),
+        *("softmax", "log_softmax", "softmin", "logsumexp", "logaddexp"),
         *("sigmoid", "special_expit", "log_sigmoid", "logit", "silu", "glu", "softplus", "mish"),
         *("elu", "celu", "selu", "gelu", "pow", "rpow", "exp2", "special_exp2", "logaddexp2"),
         *("sinh", "cosh", "atanh", "arctanh", "atan2", "arctan2"),

@@ -120,10 +120,9 @@ def _add_rows(
             factor = builder.load(address) if is_number else load_at(builder, vector, address)
             return multiply_add(builder, total, factor, load_at(builder, vector, table))
 
-        vector, table = (
-            sums.dtype,
-            hidden(builder, context.make_array(rows)(context, builder, args[4]).data),
-        )
+        vector, data = sums.dtype, context.make_array(rows)(context, builder, args[4]).data
+        # Else the optimiser works out each row's address in two steps.
+        table = hidden(builder, data)
         pairs = (cgutils.unpack_tuple(builder, args[n]) for n in (0, 2))
         return cgutils.pack_array(builder, list(map(add, *pairs)))
 

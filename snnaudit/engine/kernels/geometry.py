@@ -55,9 +55,8 @@ class Geometry:
 
     def pixels(self, x: Tensor) -> ndarray:
         """As [images, rows, columns, channels], in that order in memory."""
-        return np.ascontiguousarray(self._values(x).transpose(self._channels_last)).reshape(
-            self._as_images
-        )
+        values = self._values(x).transpose(self._channels_last)
+        return np.ascontiguousarray(values).reshape(self._as_images)
 
     def planes(self, x: Tensor) -> ndarray:
         """As `pixels`, with each channel an image of its own."""

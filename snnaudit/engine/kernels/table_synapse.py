@@ -40,9 +40,8 @@ class TableSynapse:
         counts = codes[:, None] // base ** np.arange(self._digits) % base
         whole = _in_16_bits(geometry, base - 1)
         (weight, step), dtype = whole or (geometry.weight, 1), np.int16 if whole else np.float32
-        parts = weight.transpose(2, 3, 1, 0).reshape(
-            *geometry.kernel, -1, self._digits, len(weight)
-        )
+        rows = weight.transpose(2, 3, 1, 0)
+        parts = rows.reshape(*geometry.kernel, -1, self._digits, len(weight))
         tables = np.moveaxis(counts.astype(np.float64) @ parts, 3, 0).astype(dtype)
         self._sum = Convolution(geometry, tables, TABLE_GROUPS, unit=spikes.unit * step)
         self._pixels, self._coding = geometry.pixels, (np.uint32(base), np.uint32(codes[-1]))
