@@ -13,6 +13,7 @@ from torch import Tensor
 
 from snnaudit.network import Graph, Node, ops
 from snnaudit.network.graph import leaves, map_leaves, name_of
+from snnaudit.network.precision import widened
 
 UNEVEN = frozenset(
     {
@@ -33,12 +34,8 @@ class InDouble:
     op: Callable[..., Tensor]
 
     def __call__(self, *args: Any, **kwargs: Any) -> Tensor:
-        args, kwargs = map_leaves((args, kwargs), Tensor, _widened)
+        args, kwargs = map_leaves((args, kwargs), Tensor, widened)
         return self.op(*args, **kwargs).float()
-
-
-def _widened(x: Tensor) -> Tensor:
-    return x.double() if x.is_floating_point() else x
 
 
 def round_alike(graph: Graph) -> None:

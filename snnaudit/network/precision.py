@@ -40,7 +40,7 @@ def float64_copy(module: nn.Module) -> nn.Module:
             copies[id(part)] = part
         # Copied by hand, since deepcopy refuses state that a pass with gradients left behind.
         for tensor in leaves(vars(part), Tensor):
-            twin = _widened(tensor.detach().to("cpu", copy=True))
+            twin = widened(tensor.detach().to("cpu", copy=True))
             is_parameter = isinstance(tensor, nn.Parameter)
             copies[id(tensor)] = nn.Parameter(twin, requires_grad=False) if is_parameter else twin
     model = frameworks.clone(module, copies)
@@ -48,7 +48,7 @@ def float64_copy(module: nn.Module) -> nn.Module:
     return model
 
 
-def _widened(tensor: Tensor) -> Tensor:
+def widened(tensor: Tensor) -> Tensor:
     return tensor.double() if tensor.dtype in _NARROW else tensor
 
 
