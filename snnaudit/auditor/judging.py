@@ -41,15 +41,18 @@ def judged(
     policy = options.policy
     if not isinstance(policy, Policy):
         policy = fairness.load_policy(None if policy is None else Path(policy))
-    if policy.attributes and options.attributes:
-        gated = (*policy.attributes, *options.attributes)
-        policy = policy.model_copy(update={"attributes": gated})
+    policy = policy.also_gating(options.attributes)
     processes.require_same({"policy": policy.model_dump_json()})
     baseline = None
     if options.baseline is not None and processes.leads:
         baseline = fairness.load_audit(Path(options.baseline))
     judge = partial(fairness.judge, policy=policy, baseline=baseline)
-    provenance = partial(fairness.provenance, started=started, command=options.command())
+    provenance = partial(
+        fairness.provenance,
+        started=started,
+        command=options.command(),
+        attributes=options.attributes,
+    )
 
     if options.predictions is not None:
         if not processes.leads:

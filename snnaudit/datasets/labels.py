@@ -33,6 +33,8 @@ class Columns:
     target: str | None = None
     attributes: tuple[str, ...] = ()
     identity: str | None = None
+    optional: tuple[str, ...] = ()
+    """Further attributes, to be read from each set that has them."""
 
     def over(self, defaults: "Columns") -> "Columns":
         return Columns(
@@ -54,7 +56,8 @@ def to_dataset(catalog: Catalog, columns: Columns, classes: Sequence[str] | None
     identity = columns.identity or catalog.identity
     named = [_column(catalog, name, "--attribute") for name in columns.attributes]
     gated = list(dict.fromkeys([*catalog.gated, *named]))
-    others = [name for name in catalog.groups if name not in (target, *gated)]
+    optional = [name for name in map(key, columns.optional) if name in catalog.table]
+    others = [name for name in (*catalog.groups, *optional) if name not in (target, *gated)]
 
     nulls = pd.Series(pd.NA, catalog.table.index, "string")
     table = pd.DataFrame({"image": catalog.table["image"], "label": nulls, "identity": nulls})

@@ -37,6 +37,7 @@ def select_for_audit(
     limit: int | None = None,
     target: str | None = None,
     attributes: Sequence[str] = (),
+    optional_attributes: Sequence[str] = (),
     identity: str | None = None,
     progress: Progress = SILENT,
 ) -> tuple[list[Dataset], list[SkippedDataset]]:
@@ -60,6 +61,7 @@ def select_for_audit(
     for catalog, columns in opened:
         if catalog.is_known and any(not other.is_known for other, _ in opened):
             columns = columns.within(catalog)  # the others are meant for the user's tables
+        columns = replace(columns, optional=tuple(optional_attributes))
         try:
             whole = _labelled(catalog, columns, card, need_target=not sources)
         except Unsuitable as error:

@@ -71,7 +71,7 @@ def rejudge(
             audit.predictions,
             model=result.model,
             datasets=result.datasets,
-            policy=policy or result.policy,
+            policy=(policy or result.policy).also_gating(provenance.attributes),
             provenance=provenance,
             deployments=result.deployments,
             activity=result.activity,

@@ -77,7 +77,7 @@ def read_supplied_predictions(
 
     given = [str(_column(path, found, name, "--attribute").name) for name in attributes]
     gated = given or [name for name in GATED_UNASKED if name in found]
-    named = [key(name) for name in _named_by(policy or Policy()) if key(name) in found]
+    named = [key(name) for name in (policy or Policy()).named_attributes if key(name) in found]
     table = tidy(table.assign(**_attributes(path, found, [*gated, *named])))
     sets = table.groupby("dataset", observed=True, sort=False)
     infos = (_info(rows, model.target, gated, [*given, *named]) for _, rows in sets)
@@ -97,11 +97,6 @@ def _column(path: Path, found: pd.DataFrame, name: str, option: str) -> pd.Serie
             f"name one of them with {option}."
         )
     return found[key(name)]
-
-
-def _named_by(policy: Policy) -> list[str]:
-    ruled = [rule.attribute for rule in policy.rules if rule.attribute]
-    return [*(policy.attributes or ()), *ruled]
 
 
 def _attributes(path: Path, found: pd.DataFrame, asked: Sequence[str]) -> dict[str, pd.Series]:

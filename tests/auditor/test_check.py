@@ -228,12 +228,28 @@ def test_a_file_that_ends_early_is_no_fail(cli, monkeypatch, tmp_path):
     assert (outcome.code, "EOFError" in outcome.err) == (2, True)
 
 
-def test_an_attribute_is_gated_beside_those_of_the_policy(tmp_path):
+def test_an_attribute_is_gated_beside_those_of_the_policy(cli, tmp_path):
     table, policy = tmp_path / "board.csv", tmp_path / "policy.toml"
     table.write_text("label,prediction,site,group\n" + "a,a,x,A\nb,b,y,B\n" * 20)
     policy.write_text('attributes = ["site"]')
-    result = snnaudit.audit(predictions=table, attributes="group", policy=policy)
+    result = snnaudit.audit(predictions=table, attributes="group", policy=policy, out=tmp_path)
     assert {check.attribute for check in result.checks} >= {"site", "group"}
+    for later in (["report", tmp_path], ["compare", tmp_path, tmp_path]):
+        cli(*later, "--policy", policy, "--out", tmp_path / "later")
+        assert "/group/accuracy_gap" in (tmp_path / "later/checks.csv").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    "text",
+    ['attributes = ["Site"]', '[[rules]]\nattribute = "Site"\ntolerances.accuracy_gap = 0.1'],
+)
+def test_a_policy_gates_a_column_of_the_users_table(text, tmp_path):
+    table, policy = shades(tmp_path, 0.5, 40), tmp_path / "policy.toml"
+    pd.read_csv(table).assign(site=[*"xxyy"] * 10, name="private").to_csv(table, index=False)
+    policy.write_text(text)
+    result = audited(Brightness(), table, policy=policy)
+    assert {check.attribute for check in result.checks} == {None, "group", "site"}
+    assert list(result.datasets[0].groups) == ["group", "site"]
 
 
 def test_a_stored_accuracy_is_shown_beside_ours(cli, third_party, tmp_path):
