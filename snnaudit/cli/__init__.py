@@ -12,6 +12,7 @@ from typing import Annotated
 import typer
 
 from snnaudit.cli import commands
+from snnaudit.cli.options import EveryInput
 from snnaudit.discovery import modules_with
 from snnaudit.errors import SnnauditError
 from snnaudit.processes import ALONE, Processes
@@ -35,7 +36,7 @@ def build_app() -> typer.Typer:
         if isinstance(named[name], typer.Typer):
             app.add_typer(named[name], name=name)
         else:
-            app.command(name)(_no_early_exit()(named[name]))
+            app.command(name, cls=EveryInput)(_no_early_exit()(named[name]))
     return app
 
 

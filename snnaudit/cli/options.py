@@ -4,6 +4,25 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
+
+from snnaudit.errors import SnnauditError
+
+_INPUTS = {"--predictions", "--policy", "--baseline", "--split", "--data", "--hw"}
+
+
+class EveryInput(TyperCommand):
+    """typer keeps the last of a repeated option, so a pass would leave the other inputs out."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        given = self.make_parser(ctx).parse_args(list(args))[2]
+        for one in given:
+            if one.opts[0] in _INPUTS and not one.multiple and given.count(one) > 1:
+                raise SnnauditError(
+                    f"`snnaudit {self.name}` takes one {one.opts[0]}, and got {given.count(one)}. "
+                    "Run it once for each, or combine them."
+                )
+        return super().parse_args(ctx, args)
 
 
 def option(metavar: str, help: str, *names: str) -> Any:

@@ -210,6 +210,15 @@ def test_bad_input_exits_2_with_one_message_and_no_stale_report(
     assert list(Path("snnaudit-report").iterdir()) == []
 
 
+@pytest.mark.parametrize(
+    ("command", "option"),
+    [(["check"], "--predictions"), (["report", "x"], "--policy"), (["sweep", "x"], "--hw")],
+)
+def test_a_second_input_does_not_replace_the_first(cli, command, option):
+    done = cli(*command, option, "a", f"{option}=b")
+    assert done.code == 2 and f"takes one {option}, and got 2" in done.err
+
+
 def test_a_crash_exits_2_not_1(cli, tmp_path, monkeypatch):
     monkeypatch.setattr("snnaudit.auditor.judging.judged", lambda *_: 1 / 0)
     done = cli("check", FAIR, "--out", tmp_path)
