@@ -44,7 +44,10 @@ def read_table(
     else:
         table = _parse(to_text(read_file(path), path), path, find_header, most_rows)
     if table is None or not {*required} <= {*table}:
-        raise SnnauditError(f"{path}: needs a header that names the columns {listed(required)}.")
+        raise SnnauditError(
+            f"{path}: found no column named {listed(map(repr, required))}. "
+            "Add a header that has it, or rename the column."
+        )
     return table
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from snnaudit.datasets.spelling import distinct, respell
 from snnaudit.errors import SnnauditError
 from snnaudit.fairness.images import Images, encode
 from snnaudit.fairness.outcomes import Answers
@@ -37,7 +38,7 @@ class Audit:
         rows = self.predictions[self.predictions["dataset"] == info.name]
         old, new = (
             table.drop_duplicates("image")
-            .reindex(columns=["image", "label", "hash"])
+            .reindex(columns=["image", "label", "hash", *info.groups])
             .astype("string")
             .set_index("image")
             for table in (rows, samples)
@@ -49,6 +50,12 @@ class Audit:
             raise self._refusal(f"the contents differ for {_some(odd)}, in {info.name}")
         if len(odd := new.index[old["label"].fillna("") != new["label"].fillna("")]):
             raise self._refusal(f"the labels differ for {_some(odd)}, in {info.name}")
+        # With no content to go by, another group is the only sign that rows are paired wrongly.
+        for name in info.groups if old["hash"].isna().all() else ():
+            groups = distinct(pd.concat([old[name], new[name]]))
+            moved = respell(old[name], groups) != respell(new[name], groups)
+            if len(odd := new.index[moved.fillna(False)]):
+                raise self._refusal(f"the {name} differs for {_some(odd)}, in {info.name}")
 
     def answers(self, audited: list[Images]) -> dict[RunKey, Answers]:
         """The baseline's runs, with their images and classes in this audit's order."""
@@ -76,9 +83,13 @@ class Audit:
             raise self._refusal(f"the baseline has {listed(names)}, and not {name}")
 
     def _refusal(self, cause: str) -> SnnauditError:
+        step = (
+            "Give both tables the same images, each named in a column 'image'."
+            if self.result.provenance.supplied
+            else "Audit both models with the same --data, --split and --limit."
+        )
         return SnnauditError(
-            f"{self.folder}: the two audits are of different images: {cause}. "
-            "Audit both models with the same --data, --split and --limit."
+            f"{self.folder}: the two audits are of different images: {cause}. {step}"
         )
 
 

@@ -60,6 +60,10 @@ def read_supplied_predictions(
     if found.empty:
         raise SnnauditError(f"{path}: it has no rows under its header.")
 
+    if target and key(target) == "prediction":
+        raise SnnauditError(
+            f"{path}: --target names the true classes, not the predicted ones. Name that column."
+        )
     labelled_in = target if target and (key(target) in found or "label" not in found) else "label"
     labels = _column(path, found, labelled_in, "--target")
     image = _image_column(found)

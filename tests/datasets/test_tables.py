@@ -107,5 +107,5 @@ def test_a_table_without_paths_is_found_by_its_header(tmp_path):
     path = write(tmp_path, {"p.csv": "Run 4\nLabel;Prediction\na; b\n;c\n"}) / "p.csv"
     table = read_table(path, ["prediction"])
     assert table.fillna("?").to_dict("list") == {"label": ["a", "?"], "prediction": ["b", "c"]}
-    with pytest.raises(SnnauditError, match="names the columns race"):
+    with pytest.raises(SnnauditError, match="no column named 'race'"):
         read_table(path, ["race"])

@@ -122,3 +122,13 @@ def test_different_images_are_refused_before_any_is_read():
     baseline.require_same_images(IMAGES.drop(columns="hash"), info)
     with pytest.raises(SnnauditError, match="different images"):
         baseline.require_same_images(IMAGES.drop(columns="hash")[:100], info)
+
+
+def test_without_hashes_an_image_must_stay_in_its_group():
+    table = predict(IMAGES)
+    regrouped = table.assign(race=table["race"].to_numpy()[::-1])
+    assert against(regrouped, table).baseline
+    table, regrouped = table.assign(hash=None), regrouped.assign(hash=None)
+    assert against(table.assign(race=table["race"].str.upper()), table).baseline
+    with pytest.raises(SnnauditError, match="different images: the race differs"):
+        against(regrouped, table)

@@ -147,7 +147,8 @@ def test_labels_that_are_the_groups_get_the_legal_notice(path):
 @pytest.mark.parametrize(
     ("table", "options", "message"),
     [
-        (TABLE.drop(columns="prediction"), {}, "names the columns prediction"),
+        (TABLE.drop(columns="prediction"), {}, "no column named 'prediction'"),
+        (TABLE, {"target": "Prediction"}, "names the true classes"),
         (TABLE.drop(columns="label"), {}, "no column 'label'.*--target"),
         (TABLE.rename(columns={"race": "origin"}), {}, "--attribute"),
         (TABLE, {"attributes": ["rase"]}, "no column 'rase'"),
