@@ -2,10 +2,11 @@
 
 import pandas as pd
 from rich import box
-from rich.console import Console
+from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
+from snnaudit.cli.show import print_renderable
 from snnaudit.datasets.cleaning import ABNORMAL_COLOUR, BLACK_AND_WHITE
 from snnaudit.datasets.survey import NO_GROUP, Survey
 from snnaudit.fairness import size_warning
@@ -96,8 +97,8 @@ def _print_table(title: str, rows: pd.DataFrame) -> None:
         table.add_column(Text(printable(name)), justify="right", overflow="fold")
     for cells in rows.itertuples():
         table.add_row(*(Text(printable(c) if isinstance(c, str) else f"{c:,}") for c in cells))
-    Console().print("", table)
+    print_renderable(Group("", table))
 
 
 def _print(text: str, style: str = "") -> None:
-    Console().print(Text(printable(text), style))
+    print_renderable(Text(printable(text), style))

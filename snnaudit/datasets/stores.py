@@ -19,6 +19,13 @@ empty if it cannot be read."""
 REMOVALS = "-removals.csv"
 """Ends the name of the file that `data clean` writes beside its list."""
 
+_OUR_TABLES = {
+    REMOVALS: (".csv", REMOVALS),
+    "predictions.parquet": ("checks.csv", "groups.csv"),
+    "sweep.json": ("sweep.csv",),
+}
+"""A file's ending, and the tables that snnaudit writes beside such a file."""
+
 _LITTER = re.compile(r"(^|/)(\.|__MACOSX/|predictions\.parquet$)")
 _NOT_UTF8 = re.compile("[\udc80-\udcff]")
 
@@ -75,8 +82,13 @@ class Tree(Store):
                 f"{self.path}: over {MAX_FILES:,} files and folders, the limit for a set."
             )
         names = [name for name in entries if not name.endswith("/")]
-        stems = [name.removesuffix(REMOVALS) for name in names if name.endswith(REMOVALS)]
-        ours = {stem + end for stem in stems for end in (".csv", REMOVALS)}
+        ours = {
+            name.removesuffix(mark) + end
+            for mark, ends in _OUR_TABLES.items()
+            for name in names
+            if name.endswith(mark)
+            for end in ends
+        }
         return dict.fromkeys(sorted(n for n in names if n not in ours and not _LITTER.search(n)))
 
     @cached_property

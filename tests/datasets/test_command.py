@@ -1,3 +1,4 @@
+import io
 import json
 import os
 import subprocess
@@ -11,6 +12,8 @@ import pytest
 from PIL import Image
 
 from snnaudit.datasets import open_for_training, registry
+from snnaudit.report.folder import REPORT_FILES
+from snnaudit.sweep.pages import FILES as SWEEP_FILES
 from tests.datasets import trees
 from tests.datasets.trees import audited, encoded, rows, write
 
@@ -88,6 +91,14 @@ def test_stats(cli, clinic):
     assert "Pass --target and --attribute" in cli("data", "stats", clinic).out
 
 
+def test_a_narrow_encoding_does_not_stop_the_output(cli, tmp_path, monkeypatch):
+    folder = write(tmp_path / "顔", {"东亚/Male/1.png": SKIN, "B/Female/1.png": SKIN})
+    monkeypatch.setattr("sys.stdout", io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    assert cli("data", "add", folder).code == 0
+    monkeypatch.setattr("sys.stdout", io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    assert cli("data", "stats", folder).code == 0
+
+
 def test_stats_says_how_many_images_a_verdict_needs(cli, tmp_path):
     lines = lines_of(cli("data", "stats", write(tmp_path / "u.zip", trees.utkface_images(200))))
     assert "takes about" in " ".join(lines)
@@ -118,7 +129,8 @@ def test_outputs_written_inside_a_set_do_not_change_it(files, cli, tmp_path, mon
     monkeypatch.chdir(write(tmp_path / "set", files))
     before = lines_of(cli("data", "stats", "."))
     assert cli("data", "clean", ".").code == 0
-    write(tmp_path / "set", {"snnaudit-report/predictions.parquet": ""})
+    for folder, names in {"snnaudit-report": REPORT_FILES, "snnaudit-sweep": SWEEP_FILES}.items():
+        write(tmp_path / "set" / folder, dict.fromkeys(names, ""))
     assert lines_of(cli("data", "stats", ".")) == before
 
 

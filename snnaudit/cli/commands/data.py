@@ -157,4 +157,8 @@ def _register(
 
 
 def _say(text: str) -> None:
-    typer.echo(printable(text))
+    from rich.text import Text
+
+    from snnaudit.cli.show import print_renderable
+
+    print_renderable(Text(printable(text)), soft_wrap=True)
