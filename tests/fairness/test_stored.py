@@ -57,6 +57,10 @@ def test_report_gives_the_same_report_again(cli, here, name, code):
     assert contents(here / name) == before
 
 
+def test_report_asks_for_the_folder_of_a_file(cli, here):
+    assert "Name the folder" in cli("report", "fair/report.json").err
+
+
 def test_report_applies_another_policy_and_keeps_it(cli, here):
     (here / "loose.toml").write_text('inconclusive = "allow"')
     assert cli("report", "small", "--policy", "loose.toml", "--out", "loose").code == 0

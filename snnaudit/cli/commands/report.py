@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+from snnaudit.errors import SnnauditError
+
 
 def command(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="The output of `snnaudit check`.")],
@@ -23,6 +25,10 @@ def command(
     from snnaudit.report.folder import holding, same_place
     from snnaudit.report.gallery import read_gallery
 
+    if folder.is_file() and out is None:
+        raise SnnauditError(
+            f"{folder}: this is a file. Name the folder that `snnaudit check` wrote."
+        )
     out, baselines = out or folder, []
     with holding(out):
         try:
