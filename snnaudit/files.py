@@ -140,6 +140,8 @@ def _describe(fault: Mapping[str, Any], model: type[BaseModel]) -> str:
         tables = [schema, *schema.get("$defs", {}).values()]
         known = {name for table in tables for name in table.get("properties", ())}
         last = str(fault["loc"][-1])
-        return f"unknown key '{key}'{did_you_mean(last, known - {last})}"
+        if last in known:
+            return f"unknown key '{key}' (it belongs under another [heading], or above the first)"
+        return f"unknown key '{key}'{did_you_mean(last, known)}"
     message = fault["msg"].removeprefix("Value error, ").rstrip(".")
     return f"'{key}': {message}" if key else message

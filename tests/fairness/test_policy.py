@@ -51,6 +51,7 @@ def test_the_documented_policies_load_and_the_first_is_the_default(load):
     ("text", "message"),
     [
         ("[tolerances]\nacuracy_gap = 0.1", "did you mean 'accuracy_gap'"),
+        ("accuracy_gap = 0.1", "belongs under another"),
         ("[tolerance]\naccuracy_gap = 0.1", "did you mean 'tolerances'"),
         ("[[rules]]\ntolerances.acuracy_gap = 0.1", "did you mean 'accuracy_gap'"),
         ("[[waivers]]\ncheck = 'fits'\nreason = 'x'", "did you mean 'fit'"),
