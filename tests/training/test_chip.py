@@ -2,6 +2,8 @@ from pathlib import Path
 
 import pytest
 import torch
+from torch import nn
+from torch.nn.utils import parametrizations, prune
 
 from snnaudit import datasets
 from snnaudit.auditor.networks import readable_images
@@ -11,6 +13,8 @@ from snnaudit.hardware import load_profile, lower
 from snnaudit.network import capture
 from snnaudit.training import BASELINES, Recipe, train
 from snnaudit.training.chip import ChipModel
+from tests.checkpoints.helpers import PIXELS, card, lively
+from tests.checkpoints.styles import spikingjelly_nets
 
 SAMPLES = Path(__file__).parents[2] / "sample_checkpoints"
 PROFILES = ["edge-4bit", "loihi2", "spinnaker", "spinnaker-calibrated", "spinnaker2", "speck"]
@@ -58,6 +62,33 @@ def test_so_it_is_for_a_users_loop_over_time():
     pytest.importorskip("snntorch")
     loaded = load_model(SAMPLES / "snntorch/gender.pt", source=f"{SAMPLES}/snntorch/net.py:Net")
     assert_trains_through_the_replay(loaded, "loihi2")
+    assert without_gradient(loaded.module) == []
+
+
+class Product(nn.Module):
+    def __init__(self, layer):
+        super().__init__()
+        self.matrix = nn.Parameter(layer.weight.detach().T.clone())
+
+    def forward(self, x):
+        return x @ self.matrix
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        parametrizations.weight_norm,
+        parametrizations.spectral_norm,
+        lambda layer: prune.l1_unstructured(layer, "weight", 0.5),
+        Product,
+    ],
+)
+def test_weights_that_the_model_computes_learn_too(change):
+    neurons = spikingjelly_nets.neuron.IFNode(v_threshold=0.3)
+    net = lively(lambda: nn.Sequential(nn.Flatten(), nn.Linear(PIXELS, 8), neurons))
+    net[1] = change(net[1])
+    loaded = load_model(net.append(change(nn.Linear(8, 3))), card=card())
+    assert_trains_through_the_replay(loaded, "edge-4bit")
     assert without_gradient(loaded.module) == []
 
 
