@@ -14,7 +14,7 @@ from snnaudit.checkpoints.stale import held_tensors
 from snnaudit.network import frameworks
 from snnaudit.network.graph import leaves, name_of
 from snnaudit.network.neuron import Dynamics
-from snnaudit.network.precision import Float64, float64_copy
+from snnaudit.network.precision import Float64, float64_copy, is_double
 
 _KINDS = {
     **dict.fromkeys(("linear", "conv1d", "conv2d"), "logits"),
@@ -76,7 +76,7 @@ class Bench:
     """A private copy of a network, run as capture will run it: in float64, with seeded draws."""
 
     def __init__(self, network: nn.Module) -> None:
-        self.network = float64_copy(network)
+        self.network, self._is_double = float64_copy(network), is_double(network)
         with Float64().active():
             for module in self.network.modules():
                 frameworks.reset(module)
@@ -98,7 +98,7 @@ class Bench:
         trial, tracker = self._trial, self._tracker = Trial(), _Tracker()
         before, stored = held_tensors(self.network), self._stored()
         with frameworks.one_pass(self.network, len(images)):
-            with tracker.active():
+            with tracker.active(as_double=self._is_double):
                 trial.outputs = feed.run(self.network, images.clone())
             after = held_tensors(self.network)
             trial.keeps_state = not self._stored().keys() <= stored.keys()

@@ -19,7 +19,7 @@ from snnaudit.network.precision import convert, float64_by_default
 from snnaudit.network.quick import Quick
 from snnaudit.network.runner import Guards, run
 from snnaudit.network.spikes import find_spikes, find_unreached
-from snnaudit.network.tracing import TAP, Recording, record, run_original
+from snnaudit.network.tracing import IF_SCRIPTED, TAP, Recording, record, run_original
 
 
 @torch.inference_mode(False)
@@ -111,8 +111,9 @@ def _check_against_original(graph: Graph, module: nn.Module, probe: Tensor) -> T
             what = f"the spikes of '{name[len(TAP) :]}'" if name != "scores" else "the scores"
             raise SnnauditError(
                 f"snnaudit's copy of the model differs from its own forward pass in {what}, "
-                "so it cannot be audited. Look for randomness or state that outlives a call; "
-                "if there is none, please report it."
+                "so it cannot be audited. Look for randomness from outside torch, state that "
+                f"outlives a call, or neuron constants that change within one. {IF_SCRIPTED} "
+                "Otherwise, please report it."
             )
     return found["scores"]
 

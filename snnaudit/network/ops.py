@@ -40,7 +40,8 @@ PRODUCTS = frozenset({"matmul", "bmm", "mm"})
 WEIGHTED = PRODUCTS | {
     *(f"conv{kind}{rank}d" for kind in ("", "_transpose") for rank in "123"),
     *("linear", "bilinear", "einsum", "tensordot", "addmm", "baddbmm", "rmatmul", "mv"),
-    *("lstm", "gru", "lstm_cell", "gru_cell", "rnn_tanh", "multi_head_attention_forward"),
+    *("lstm", "gru", "lstm_cell", "gru_cell", "multi_head_attention_forward"),
+    *("rnn_tanh", "rnn_relu", "rnn_tanh_cell", "rnn_relu_cell"),
 }
 """Operations that apply weights, in those of their forms that are no Synapse."""
 

@@ -3,9 +3,10 @@
 Spiking networks are chaotic in float32, so only float64 can show that two forms are the same.
 """
 
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import fields, replace
 from functools import cache
 from types import BuiltinFunctionType, MethodDescriptorType
@@ -25,6 +26,7 @@ from snnaudit.network.synapse import BlackBox, Synapse
 
 _NARROW = (torch.float32, torch.float16, torch.bfloat16)
 _NARROWING = (Tensor.float, Tensor.half, Tensor.bfloat16)
+_ASKING_TYPE = (Tensor.dtype.__get__, Tensor.type)  # type: ignore[attr-defined]
 _BUILT_IN = (BuiltinFunctionType, MethodDescriptorType)
 _OPERANDS = (("input", "tensors"), ("other", "mat2"))
 """The keywords of a call's first two arguments, which passes look for by position."""
@@ -48,6 +50,11 @@ def float64_copy(module: nn.Module) -> nn.Module:
     return model
 
 
+def is_double(module: nn.Module) -> bool:
+    """Whether its author runs it in float64 too."""
+    return {p.dtype for p in module.parameters() if p.ndim > 1} == {torch.float64}
+
+
 def widened(tensor: Tensor) -> Tensor:
     return tensor.double() if tensor.dtype in _NARROW else tensor
 
@@ -65,21 +72,39 @@ def float64_by_default() -> Iterator[None]:
             torch.set_default_dtype(default)
 
 
+def _uncompiled() -> Any:
+    """`torch.compile` hides calls. Where nobody has loaded it, that would only cost time."""
+    is_loaded = "torch._dynamo" in sys.modules
+    return torch.compiler.set_stance("force_eager") if is_loaded else nullcontext()
+
+
 class Float64(TorchFunctionMode):
-    """Overrides the precision and the device that code asks for, and numbers its random draws."""
+    """Overrides the precision and the device that code asks for, and numbers its random draws.
+
+    Code that asks for a tensor's type is told the one that it was written for, so that it takes
+    its usual branch.
+    """
 
     def __init__(self, draws: Callable[[ops.Draw], Tensor] = lambda draw: draw([0])) -> None:
         super().__init__()
         self._draws = draws
         self._drawn = 0
+        self._as_double = False
         self._twins = WeakTensorKeyDictionary()
 
     @contextmanager
-    def active(self) -> Iterator[None]:
-        with float64_by_default(), torch.random.fork_rng(devices=[]), self:
+    def active(self, *, as_double: bool = False) -> Iterator[None]:
+        self._as_double = as_double
+        with float64_by_default(), _uncompiled(), torch.random.fork_rng(devices=[]), self:
             yield
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        asks_type = func in _ASKING_TYPE and len(args) == 1 and not kwargs
+        if asks_type and args[0].is_floating_point() and not self._as_double:
+            asker = sys._getframe(1).f_globals.get("__name__", "")
+            # A framework only picks its kernels by it, and must pick those for float64.
+            if not frameworks.framework_named(asker):
+                return func(torch.empty(0, dtype=torch.float32))
         if torch.is_inference_mode_enabled():
             # Its tensors do not count their writes.
             with torch.inference_mode(False), torch.no_grad():

@@ -13,13 +13,14 @@ from snnaudit.errors import SnnauditError
 from snnaudit.network import frameworks, ops
 from snnaudit.network.graph import Graph, Node
 from snnaudit.network.neuron import Neuron
-from snnaudit.network.precision import Float64, float64_copy
+from snnaudit.network.precision import Float64, float64_copy, is_double
 from snnaudit.network.recorder import Recorder
 from snnaudit.network.runner import Guards
 from snnaudit.network.synapse import BlackBox
 
 TAP = "tap:"
 """Starts the name of an output that is the fingerprint of one call of a neuron module."""
+IF_SCRIPTED = "If it uses torch.jit.script, which hides its work, set PYTORCH_JIT=0."
 
 
 class Recording(NamedTuple):
@@ -62,11 +63,13 @@ def record(module: nn.Module, images: Tensor) -> Recording:
         part.register_forward_hook(leave)
     for neuron, forward in _tap_neurons(model, tap):
         neuron.forward = forward
-    scores = _forward(model, images, recorder)
+    scores = _forward(model, images, recorder, is_double(module))
 
     output = recorder.value_of(scores)
     if not isinstance(output, Node):
-        raise SnnauditError("The model's output does not depend on the image. Check its forward.")
+        raise SnnauditError(
+            f"The model's output does not depend on the image. Check its forward. {IF_SCRIPTED}"
+        )
     outputs = {name: n.then(fingerprint, ()) for name, n in taps.items() if isinstance(n, Node)}
     graph = Graph(recorder.input, {"scores": output, **outputs})
     graph.timesteps = _count_steps(graph)
@@ -83,7 +86,8 @@ def run_original(
     model = float64_copy(module)
     outputs: dict[str, Tensor] = {}
     _tap_neurons(model, lambda name, spikes: outputs.update({name: fingerprint(spikes)}))
-    scores = _forward(model, images.to("cpu", torch.float64, copy=True), Float64(draws))
+    images = images.to("cpu", torch.float64, copy=True)
+    scores = _forward(model, images, Float64(draws), is_double(module))
     return outputs | {"scores": scores}
 
 
@@ -118,9 +122,9 @@ def _tap_neurons(
     return neurons
 
 
-def _forward(model: nn.Module, images: Tensor, mode: Float64) -> Tensor:
+def _forward(model: nn.Module, images: Tensor, mode: Float64, as_double: bool) -> Tensor:
     try:
-        with mode.active():
+        with mode.active(as_double=as_double):
             scores = model(images)
     except SnnauditError:
         raise

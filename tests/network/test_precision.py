@@ -15,7 +15,7 @@ from tests.network.test_spellings import Parts, before, between, captured
 
 def test_the_default_type_and_the_generator_are_restored():
     def seeding(x):
-        assert x.dtype == torch.get_default_dtype()
+        assert torch.get_default_dtype() == torch.float64
         torch.manual_seed(3)
         return x
 
@@ -24,6 +24,36 @@ def test_the_default_type_and_the_generator_are_restored():
     capture(model, images)
     assert torch.equal(torch.get_rng_state(), state)
     assert torch.get_default_dtype() == torch.float32
+
+
+@pytest.mark.parametrize(
+    "branch",
+    [
+        lambda x: x if x.dtype == torch.float32 else x.float() / 255,
+        lambda x: x if x.type() == "torch.FloatTensor" else x.float() / 255,
+        lambda x: x + 1e6 * torch.finfo(x.dtype).eps,
+        lambda x: x + torch.ones(1, dtype=x.dtype).type(x.type()),
+    ],
+)
+def test_code_that_asks_for_the_type_takes_its_usual_branch(branch):
+    captured(before(branch))
+
+
+def test_so_does_a_model_that_was_written_for_float64():
+    model = Parts(before(lambda x: x if x.dtype == torch.float64 else x / 255)).double()
+    images = pictures(3).double()
+    graph = capture(model, images, dtype=torch.float64)
+    torch.testing.assert_close(run(graph, images)["scores"], model(images))
+
+
+def test_a_compiled_part_is_followed():
+    assert captured(before(torch.compile(lambda x: x * 2, backend="eager"))).batch_size == 3
+
+
+def test_a_scripted_function_is_refused_with_the_way_out():
+    scripted = torch.jit.CompilationUnit("def twice(x):\n    return x * 2\n").twice
+    with pytest.raises(SnnauditError, match="PYTORCH_JIT=0"):
+        captured(before(lambda x: x + scripted(x)))
 
 
 @torch.library.custom_op("tests::rare_noise", mutates_args=())

@@ -232,6 +232,14 @@ def test_weights_that_no_chip_would_round_are_unreached():
     assert captured(spread).unreached == ("model",)
 
 
+@pytest.mark.parametrize("kind", [nn.RNN, nn.RNNCell])
+@pytest.mark.parametrize("curve", ["tanh", "relu"])
+def test_so_are_those_of_torchs_recurrent_layers(kind, curve):
+    model = Parts(lambda m, x: m.head(m.rnn(m.spikes(x).flatten(0, 1).flatten(1))[0])[None])
+    model.rnn = kind(64, 64, nonlinearity=curve)
+    assert capture(model, pictures(1)).unreached == ("rnn",)
+
+
 def test_copies_over_time_are_a_repeat_for_every_user():
     def shortcut(m, x):
         drive = m.conv(x).repeat(T, 1, 1, 1, 1)
