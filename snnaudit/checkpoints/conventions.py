@@ -1,15 +1,17 @@
 """Work out from trial runs how a network takes time and where it puts its class scores."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from snnaudit.checkpoints.answers import REQUIRED, Answers, spelled
 from snnaudit.checkpoints.driver import Driver, Scores
 from snnaudit.checkpoints.layouts import Fit, find_fit
 from snnaudit.checkpoints.trial import Bench
+from snnaudit.checkpoints.unsaved import refuse_chance
 from snnaudit.errors import SnnauditError
 from snnaudit.network import Dynamics, frameworks
 
@@ -18,7 +20,7 @@ _HOW_TO_READ = 'how the {} of the steps become one score: "sum", "mean", "last" 
 _UNREACHABLE = 100  # a threshold from here up turns a neuron into an integrator
 
 
-def drive(network: nn.Module, answers: Answers) -> Driver | None:
+def drive(network: nn.Module, rebuilt: Mapping[str, Tensor], answers: Answers) -> Driver | None:
     """The network behind its input coding and readout, or None while a question is open."""
     if answers["input.size"] is None or answers.is_open("forward.time"):
         _foresee_membranes(network, answers)
@@ -31,7 +33,8 @@ def drive(network: nn.Module, answers: Answers) -> Driver | None:
         # Emptied, old state is either made anew or fails aloud; it cannot leak into the audit.
         for layer, name in fit.trial.stale:
             setattr(network.get_submodule(layer), name, torch.zeros(0))
-        return drive(network, answers)
+        return drive(network, rebuilt, answers)
+    refuse_chance(network, rebuilt, fit, answers.model)
     feed = fit.feed
     answers.offer("forward.time", feed.layout, _SEEN)
     if feed.flatten:

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from snnaudit.checkpoints.answers import Answers, spelled
 from snnaudit.checkpoints.driver import Feed, Scores
+from snnaudit.checkpoints.stale import held_tensors
 from snnaudit.checkpoints.trial import Bench, Trial, noise
 from snnaudit.errors import SnnauditError
 from snnaudit.network import frameworks
@@ -75,9 +76,11 @@ def find_fit(bench: Bench, answers: Answers) -> Fit | None:
         return None  # Its own loop may be longer than the trial's sequence.
     cause = str(fault).strip().rpartition("\n")[2].rstrip(".")
     cause = cause if isinstance(fault, _Misfit) else f"it raises {type(fault).__name__}: {cause}"
+    is_used = any(tensor.any() for tensor in held_tensors(bench.network).values())
+    reset = " If it holds the state of an earlier batch, reset that first." if is_used else ""
     raise SnnauditError(
         f"{answers.model}: cannot be run on images of size {spelled(answers['input.size'])}: "
-        f"{cause}. Check [input] and [forward] in the card."
+        f"{cause}. Check [input] and [forward] in the card.{reset}"
     ) from fault
 
 

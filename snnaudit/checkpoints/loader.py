@@ -5,7 +5,7 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
-from torch import nn
+from torch import jit, nn
 
 from snnaudit.checkpoints import native
 from snnaudit.checkpoints.answers import REQUIRED, Answers, CardSource, card_beside
@@ -126,7 +126,7 @@ def examine(
 
     module = reading.network
     if module is not None and not reading.from_zoo:
-        module = _driven(module, answers, takes_settings=bool(source) or reading.format == "NIR")
+        module = _driven(module, reading, answers, source)
     for name, question in REQUIRED.items():
         answers.require(name, question)
     answers.assume("input.resize", "bilinear", "the default of torchvision's Resize")
@@ -137,12 +137,21 @@ def examine(
     return Examination(path, answers, reading, None if answers.missing else module)
 
 
-def _driven(network: nn.Module, answers: Answers, takes_settings: bool) -> nn.Module | None:
+def _driven(
+    network: nn.Module, reading: Reading, answers: Answers, source: str | None
+) -> nn.Module | None:
+    takes_settings = source or reading.format == "NIR"
     for name in ("architecture",) if takes_settings else ("architecture", "settings"):
         answers.refuse_unused(name, "this model brings its own network")
+    for layer, module in network.named_modules():
+        if isinstance(module, jit.ScriptModule):
+            raise SnnauditError(
+                f"{answers.model}: '{layer or 'the model'}' is TorchScript, which hides its work. "
+                "Audit the plain module: with PYTORCH_JIT=0, torch.jit leaves it as it is."
+            )
     forget_state(network.eval())
     declare_equations(network, answers)
-    return drive(network, answers)
+    return drive(network, reading.rebuilt, answers)
 
 
 def command_line(path: Path, card: Path | None, source: str | None, allow_code: bool) -> str:

@@ -71,6 +71,16 @@ def state_of(module: StandIn) -> dict[str, Any]:
     return state
 
 
+def unsaved_of(module: StandIn) -> dict[str, Tensor]:
+    """Its plain attributes and buffers that are tensors, which a state dict may leave out."""
+    return {
+        f"{layer}.{name}".lstrip("."): value
+        for layer, part in modules_of(module)
+        for name, value in {**part.attributes, **_tensors(part)}.items()
+        if isinstance(value, Tensor)
+    }
+
+
 def _tensors(module: StandIn) -> dict[str, Any]:
     return {**module.attributes.get("_parameters", {}), **module.attributes.get("_buffers", {})}
 
@@ -102,9 +112,19 @@ def _constants(attributes: dict[str, Any]) -> dict[str, Any]:
         value = value.tolist() if isinstance(value, Tensor) and value.ndim < 2 else value
         if name in _BOOKKEEPING or name.lstrip("_") in (*NOT_THE_NETWORKS, "batch_size"):
             continue
+        if name in ("spike_fn", "reset_fn") and value is not None:
+            value = _rule(value)
         if value is None or is_plain(value):
             constants[name] = list(value) if isinstance(value, tuple) else value
     return constants
+
+
+def _rule(rule: Any) -> str:
+    """Sinabs fires and resets by a class, or by an instance with its options."""
+    rule = _revive(rule)
+    options = {} if isinstance(rule, type) else getattr(rule, "__dict__", {})
+    given = [str(value) for name, value in options.items() if name[:1] != "_" and is_plain(value)]
+    return " ".join([getattr(rule, "__name__", type(rule).__name__), *given])
 
 
 def rebuild(module: StandIn) -> nn.Module:

@@ -15,6 +15,8 @@ class Reading:
     format: str
     tensors: Mapping[str, Tensor] = field(default_factory=dict)
     network: nn.Module | None = None
+    rebuilt: Mapping[str, Tensor] = field(default_factory=dict)
+    """The tensors that the file lacks, as a second run of the code made them."""
     from_zoo: bool = False
     """Whether the network is one of the zoo's, which need no driver."""
     neurons: tuple[NeuronInfo, ...] = ()

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from snnaudit.checkpoints.inert import StandIn
-from snnaudit.checkpoints.pickled import differences, is_module, state_of
+from snnaudit.checkpoints.pickled import differences, is_module, state_of, unsaved_of
+from snnaudit.checkpoints.unsaved import unsaved_tensors
 from snnaudit.errors import SnnauditError
 from snnaudit.limits import MAX_TENSORS, MAX_VALUES, OverLimit, check_expansion
 from snnaudit.network import frameworks
@@ -87,7 +88,8 @@ def load_into(network: nn.Module, weights: Any, state: State) -> None:
         f"{layer}.{part}".lstrip(".")
         for layer, module in network.named_modules()
         if frameworks.framework_of(module)
-        for part in _NEURON_STATE
+        # An empty buffer waits for a batch.
+        for part in (*_NEURON_STATE, *(n for n, b in module.named_buffers() if not b.numel()))
     }
 
     def matters(name: str) -> bool:
@@ -114,8 +116,18 @@ def load_into(network: nn.Module, weights: Any, state: State) -> None:
         # Replaced and not overwritten, since Sinabs layers share their default threshold.
         exact = torch.promote_types(saved.dtype, place.dtype)
         place.data = saved.reshape(place.shape).to(exact, copy=True)
-    if is_module(weights) and (found := next(differences(weights, network), None)):
-        raise _differing(*found)
+    if is_module(weights):
+        _load_unsaved(network, unsaved_of(weights))
+        if found := next(differences(weights, network), None):
+            raise _differing(*found)
+
+
+def _load_unsaved(network: nn.Module, pickled: State) -> None:
+    names = plain_names(pickled)
+    places = unsaved_tensors(network)
+    for name, own in plain_names(places).items():
+        if name in names and pickled[names[name]].shape == places[own].shape:
+            places[own].data = pickled[names[name]].to(places[own].dtype, copy=True)
 
 
 def _without_attribute_prefix(state: State, names: Mapping[str, str]) -> State:

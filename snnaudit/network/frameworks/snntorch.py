@@ -112,5 +112,5 @@ def reset(module: Any) -> None:
     for name in ("spk", "syn", "syn_exc", "syn_inh", "mem"):
         if isinstance(getattr(module, name, None), Tensor):
             # Up to 0.7, fresh state is a tensor of a class of its own.
-            fresh = torch.zeros(0) if name in module._buffers else module.init_leaky()
-            setattr(module, name, fresh)
+            is_old = name not in module._buffers and hasattr(module, "init_leaky")
+            setattr(module, name, module.init_leaky() if is_old else torch.zeros(0))
