@@ -47,8 +47,13 @@ class Cell:
 
     @property
     def registers(self) -> tuple[Tensor, ...]:
-        """In the order in which the cell's kernel takes them; none if it has no kernel."""
+        """In the order in which the cell's kernels take them; none if it has no kernel."""
         raise NotImplementedError
+
+    @property
+    def kernels(self) -> tuple[str, ...]:
+        """The names of its compiled steps: a calm one first, if its registers allow that."""
+        return ()
 
     @property
     def resets_late(self) -> bool:
@@ -106,7 +111,12 @@ class FloatCell(Cell):
             torch.as_tensor(c).float() for c in (d.decay, d.drift, d.threshold)
         )
         above = threshold.detach().nextafter(torch.tensor(torch.inf))
-        return decay, drift, threshold, above if d.fires == ">" else threshold
+        drop = threshold if d.reset == "subtract" else torch.tensor(torch.inf)
+        return decay, drift, drop, above if d.fires == ">" else threshold
+
+    @property
+    def kernels(self) -> tuple[str, ...]:
+        return ("float",) if self.registers else ()
 
 
 @dataclass(frozen=True)

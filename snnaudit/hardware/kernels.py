@@ -1,273 +1,200 @@
-"""Compiled forms of the cells. The cells' own torch steps are the reference."""
+"""Compiled forms of the cells. The cells' own torch steps are the reference.
+
+A step takes the synaptic sums, the bias, four registers, v and i, each a vector of neurons. It
+returns the spikes, v, i, where each of the EVENTS happened, and a size. A calm step is a shorter
+way for the usual case, which is right only while that size is under 2^15.
+"""
 
 from typing import Any
 
-import numba
 import numpy as np
 from numpy import ndarray
 
-from snnaudit.compiling import compiled_in_place, inlined
+from snnaudit.compiling import compiled_in_place, helper, named_among
+from snnaudit.compiling.arithmetic import cast, larger, rint, smaller, total, trunc, view, where
+from snnaudit.compiling.vectors import load, store, zeros
 
-# Numba widens every result to 64 bits; casting back lets eight values share one instruction.
-float32: Any = numba.float32
-int32: Any = numba.int32
-int64: Any = numba.int64
-
-Registers = tuple[ndarray, ndarray, ndarray, ndarray]
-
-
-@compiled_in_place
-def replay_whole(
-    loihi2_scale: float | None,
-    spinnaker_scale: float | None,
-    register: tuple[int, int] | None,
-    room: ndarray,
-    x: ndarray,
-    offset: ndarray,
-    registers: ndarray,
-    first_v: ndarray,
-    first_i: ndarray,
-    spikes: ndarray,
-    counts: ndarray,
-    states: ndarray | None,
-) -> None:
-    """Fill the last three arrays, a block of neurons at a time, as the chip that has a scale does.
-
-    An input's axis of length 1 stands for all steps, or for all images, and a last axis of one
-    block for every block. `room` is [4, block]. Whatever is None is compiled away.
-    """
-    (steps, images, neurons), block = spikes.shape, room.shape[1]
-    no_current, unit_resistance = _all_are(registers[0], 0), _all_are(registers[1], 2**15)
-    clipped, loaded, events = 0, (-1, -1, -1, -1), (0, 0, 0)
-    for start in range(0, neurons, block):
-        size = min(block, neurons - start)
-        bias, v, i, after = room[0, :size], room[1, :size], room[2, :size], room[3, :size]
-        own = _own_registers(registers, start, size)
-        for image in range(images):
-            _copy(_part(first_v[min(image, len(first_v) - 1)], start, size), v)
-            _copy(_part(first_i[min(image, len(first_i) - 1)], start, size), i)
-            for step in range(steps):
-                row, column = min(step, len(offset) - 1), min(image, offset.shape[1] - 1)
-                given = _part(offset[row, column], start, size)
-                before, loaded = loaded, (row, column, start * (start < offset.shape[2]), size)
-                sums = _part(_row(x, step, image), start, size)
-                fired, events = _part(spikes[step, image], start, size), (0, 0, 0)
-                if loihi2_scale is not None:
-                    if loaded != before:
-                        clipped = _load_loihi2(given, loihi2_scale, bias)
-                    if no_current and _calm_loihi2(sums, bias, own, v, after, fired):
-                        v, after = after, v
-                        if states is not None:
-                            _copy(sums, i, 64)
-                    else:
-                        events = _step_loihi2(sums, bias, own, v, i, fired)
-                if spinnaker_scale is not None:
-                    if loaded != before:
-                        clipped = _load_spinnaker(given, spinnaker_scale, bias)
-                    if unit_resistance and _calm_spinnaker(sums, bias, own, v, after, fired):
-                        v, after = after, v
-                    else:
-                        events = _step_spinnaker(sums, bias, own, v, fired)
-                counts[0, image] += events[0] + clipped * (step < len(offset))
-                counts[1, image] += events[1]
-                counts[2, image] += events[2]
-                if register is not None:
-                    counts[0, image] += _store(v, *register)
-                if states is not None:
-                    _copy(v, _part(states[0, step, image], start, size))
-                    _copy(i, _part(states[1, step, image], start, size))
+LANE_NUMBERS = np.arange(64, dtype=np.int32)
+NO_EVENTS = (False, False, False)
+EXPONENT = 0x7FF << 52
+CARRY = (1 << 41) - 1
+"""Added to a float64's bits, this raises its exponent if its digits are over 4095/2048."""
 
 
-@compiled_in_place
-def _all_are(values: ndarray, wanted: int) -> bool:
-    others = 0
-    for value in values:
-        others += value != wanted
-    return not others
-
-
-@inlined
-def _row(rows: ndarray, step: int, image: int) -> ndarray:
-    return rows[min(step, len(rows) - 1), min(image, rows.shape[1] - 1)]
-
-
-@inlined
-def _part(row: ndarray, start: int, size: int) -> ndarray:
-    first = start * (start < len(row))
-    return row[first : first + size]
-
-
-@inlined
-def _own_registers(registers: ndarray, start: int, size: int) -> Registers:
-    """A block's part of each. A cell with three has the last one twice."""
-    first, second = _part(registers[0], start, size), _part(registers[1], start, size)
-    return first, second, _part(registers[2], start, size), _part(registers[-1], start, size)
-
-
-@compiled_in_place
-def _load_loihi2(offset: ndarray, scale: float, bias: ndarray) -> int:
-    clipped = 0
-    for n in range(len(bias)):
-        wanted = offset[n] * scale
-        unit, inverse = 1.0, 1.0
-        # The smallest power of two that brings the mantissa into range, by bisection.
-        if abs(wanted) > 4095 * 8:
-            unit, inverse = 16.0, 1 / 16
-        if abs(wanted) > 4095 * 2 * unit:
-            unit, inverse = unit * 4, inverse / 4
-        if abs(wanted) > 4095 * unit:
-            unit, inverse = unit * 2, inverse / 2
-        mantissa = np.rint(wanted * inverse)
-        kept = min(max(mantissa, -4096.0), 4095.0)
-        clipped += kept != mantissa
-        bias[n] = int32(kept * unit)
-    return clipped
-
-
-@compiled_in_place
-def _times(value: int, fraction: int, bits: int) -> int:
+@helper
+def _times(value: Any, fraction: Any, bits: int) -> Any:
     """floor(value·fraction/2^bits), in halves that fit 32 bits."""
-    low = int32(int32(value & (2**bits - 1)) * fraction)
-    return int32(int32(value >> bits) * fraction + int32(low >> bits))
+    return (value >> bits) * fraction + ((value & (1 << bits) - 1) * fraction >> bits)
 
 
-@compiled_in_place
-def _decayed(value: int, keep: int) -> int:
+@helper
+def _decayed(value: Any, keep: Any) -> Any:
     """trunc(value·keep/4096)"""
-    kept = _times(int32(abs(value)), int32(keep), 12)
-    return int32(-kept) if value < 0 else kept
+    kept = _times(abs(value), keep, 12)
+    return where(value < 0, 0 - kept, kept)
 
 
-@compiled_in_place
-def _calm_loihi2(
-    x: ndarray, bias: ndarray, registers: Registers, v: ndarray, after: ndarray, spikes: ndarray
-) -> bool:
-    """A step with no current, which holds only if it says that nothing was near overflowing."""
+@helper
+def _load_loihi2(offset: Any, scale: float) -> Any:
+    wanted = cast(offset, np.float64) * scale
+    wanted = smaller(larger(wanted, -(2**20)), 2**20)
+    power = view((view(wanted, np.int64) + CARRY) & EXPONENT, np.float64)
+    # Beside this, a float64 has no room for less than the mantissa's unit, and rounds to it.
+    large = smaller(larger(power, 2**11), 2**18) * (3 * 2**40)
+    rounded = cast(wanted + large - large, np.int32)
+    kept = smaller(larger(rounded, -4096 * 128), 4095 * 128)
+    return kept, kept != rounded
+
+
+@helper
+def _calm_loihi2(x: Any, bias: Any, registers: Any, v: Any, u: Any) -> Any:
+    """With no current."""
     _, keep, threshold, _ = registers
-    sums = voltages = int32(0)
-    for n in range(len(v)):
-        a = int32(x[n])
-        sums, voltages = int32(sums | int32(abs(a))), int32(voltages | int32(abs(v[n])))
-        voltage = int32(_decayed(v[n], keep[n]) + 64 * a + bias[n])
-        fired = voltage > threshold[n]
-        after[n], spikes[n] = int32(0) if fired else voltage, fired
-    return not (sums >> 15) | (voltages >> 22)
+    a = cast(x, np.int32)
+    after = _decayed(v, keep) + (64 * a + bias)
+    fired = after > threshold
+    return fired, where(fired, 0, after), 64 * a, NO_EVENTS, abs(a) | abs(v) >> 7
 
 
-@compiled_in_place
-def _step_loihi2(
-    x: ndarray, bias: ndarray, registers: Registers, v: ndarray, u: ndarray, spikes: ndarray
-) -> tuple[int, int, int]:
+@helper
+def _step_loihi2(x: Any, bias: Any, registers: Any, v: Any, u: Any) -> Any:
     keep_u, keep_v, threshold, _ = registers
-    saturations = wraps = overflows = int32(0)
-    for n in range(len(v)):
-        a = int32(x[n])
-        current = int32(_decayed(u[n], keep_u[n]) + 64 * a)
-        over, under = current > 2**23, current <= -(2**23)
-        u[n] = current = int32(current - (2**24 if over else 0) + (2**24 if under else 0))
-        wanted = int32(_decayed(v[n], keep_v[n]) + current + bias[n])
-        voltage = min(max(wanted, int32(1 - 2**23)), int32(2**23 - 1))
-        fired = voltage > threshold[n]
-        v[n], spikes[n] = int32(0) if fired else voltage, fired
-        saturations = int32(saturations + int32(voltage != wanted))
-        wraps = int32(wraps + int32(over | under))
-        overflows = int32(overflows + int32((a >= 2**15) | (a <= -(2**15))))
-    return int64(saturations), int64(wraps), int64(overflows)
+    u = _decayed(u, keep_u) + 64 * cast(x, np.int32)
+    over, under = u > 2**23, u <= -(2**23)
+    u = where(over, u - 2**24, where(under, u + 2**24, u))
+    wanted = _decayed(v, keep_v) + u + bias
+    v = smaller(larger(wanted, 1 - 2**23), 2**23 - 1)
+    fired = v > threshold
+    return fired, where(fired, 0, v), u, (v != wanted, over | under, abs(x) >= 2**15), 0
+
+
+@helper
+def _load_spinnaker(offset: Any, scale: float) -> Any:
+    wanted = rint(cast(offset, np.float64) * scale)
+    kept = smaller(larger(wanted, -(2**30)), 2**30)
+    return cast(kept, np.int32), kept != wanted
+
+
+@helper
+def _calm_spinnaker(x: Any, bias: Any, registers: Any, v: Any, i: Any) -> Any:
+    """With R = 1."""
+    shift, _, decay, threshold = registers
+    current = cast(cast(x, np.float32) * cast(1 << shift, np.float32), np.int32)
+    after = current + bias - _times(current + bias - v, decay, 15)
+    fired = after >= threshold
+    return fired, where(fired, 0, after), i, NO_EVENTS, (abs(current) | abs(v)) >> 14
+
+
+@helper
+def _wrapped(wide: Any) -> Any:
+    """In 32 bits, and where that differs."""
+    narrow = cast(wide, np.int32)
+    return narrow, cast(narrow, np.int64) != wide
+
+
+@helper
+def _step_spinnaker(x: Any, bias: Any, registers: Any, v: Any, i: Any) -> Any:
+    shift, resistance, decay, threshold = registers
+    current, first = _wrapped((cast(x, np.int64) << cast(shift, np.int64)) + cast(bias, np.int64))
+    target, second = _wrapped(cast(current, np.int64) * cast(resistance, np.int64) >> 15)
+    gap, third = _wrapped(cast(target, np.int64) - cast(v, np.int64))
+    v = target - _times(gap, decay, 15)
+    fired = v >= threshold
+    return fired, where(fired, 0, v), i, (False, first | second | third, False), 0
+
+
+@helper
+def _load_float(offset: Any, scale: float) -> Any:
+    return offset * scale, False
+
+
+@helper
+def _step_float(x: Any, bias: Any, registers: Any, v: Any, i: Any) -> Any:
+    decay, drift, drop, level = registers
+    v = decay * v + (x + bias) + drift
+    fired = v >= level
+    return fired, where(fired, where(drop < np.inf, v - drop, 0), v), i, NO_EVENTS, 0
+
+
+_load_of = named_among(
+    loihi2=_load_loihi2,
+    calm_loihi2=_load_loihi2,
+    spinnaker=_load_spinnaker,
+    calm_spinnaker=_load_spinnaker,
+    float=_load_float,
+)
+_step_of = named_among(
+    loihi2=_step_loihi2,
+    calm_loihi2=_calm_loihi2,
+    spinnaker=_step_spinnaker,
+    calm_spinnaker=_calm_spinnaker,
+    float=_step_float,
+)
 
 
 @compiled_in_place
-def _load_spinnaker(offset: ndarray, scale: float, bias: ndarray) -> int:
-    clipped = 0
-    for n in range(len(bias)):
-        wanted = np.rint(offset[n] * scale)
-        kept = min(max(wanted, -(2.0**30)), 2.0**30)
-        clipped += kept != wanted
-        bias[n] = int32(kept)
-    return clipped
-
-
-@compiled_in_place
-def _calm_spinnaker(
-    x: ndarray, bias: ndarray, registers: Registers, v: ndarray, after: ndarray, spikes: ndarray
-) -> bool:
-    """A step with R = 1, which holds only if it says that nothing was near wrapping."""
-    shifts, _, decay, threshold = registers
-    unit, large, voltages = float32(1 << shifts[0]), int32(0), int32(0)
-    for n in range(len(v)):
-        current = x[n] * unit
-        large = int32(large | -int32(abs(current) >= float32(2**29)))
-        target, voltages = int32(int32(current) + bias[n]), int32(voltages | int32(abs(v[n])))
-        voltage = int32(target - _times(int32(target - v[n]), decay[n], 15))
-        fired = voltage >= threshold[n]
-        after[n], spikes[n] = int32(0) if fired else voltage, fired
-    return not (large | voltages) >> 29
-
-
-@compiled_in_place
-def _step_spinnaker(
-    x: ndarray, bias: ndarray, registers: Registers, v: ndarray, spikes: ndarray
-) -> tuple[int, int, int]:
-    shifts, resistance, decay, threshold = registers
-    shift = shifts[0]
-    wraps = 0
-    for n in range(len(v)):
-        current = (int64(x[n]) << shift) + bias[n]
-        target = (int64(int32(current)) * resistance[n]) >> 15
-        gap = int32(target) - v[n]
-        voltage = int32(target - _times(int32(gap), decay[n], 15))
-        wraps += (int32(current) != current) | (int32(target) != target) | (int32(gap) != gap)
-        fired = voltage >= threshold[n]
-        v[n], spikes[n] = int32(0) if fired else voltage, fired
-    return 0, wraps, 0
-
-
-@compiled_in_place
-def _store(v: ndarray, grain: int, top: int) -> int:
-    saturations = 0
-    for n in range(len(v)):
-        size = abs(int64(v[n])) & -grain
-        saturations += size > top
-        v[n] = -min(size, top) if v[n] < 0 else min(size, top)
-    return saturations
-
-
-@compiled_in_place
-def _copy(source: ndarray, target: ndarray, factor: int = 1) -> None:
-    for n in range(len(source)):
-        target[n] = source[n] * factor
-
-
-@compiled_in_place
-def replay_float(
+def replay(
+    lanes: np.void,
+    cell: np.void,
     scale: float,
-    grain: float,
-    top: float,
-    subtracts: bool,
-    room: ndarray,
+    narrow: ndarray | None,
+    registers: ndarray,
     x: ndarray,
     offset: ndarray,
-    registers: ndarray,
+    states: ndarray | None,
     spikes: ndarray,
     counts: ndarray,
-) -> None:
-    """A plain float32 neuron behind a narrow register, from a fresh state."""
-    steps, images, neurons = spikes.shape
-    scale, grain, top, inverse = float32(scale), float32(grain), float32(top), float32(1 / grain)
-    v, block = room[0], room.shape[1]
-    for start in range(0, neurons, block):
-        size = min(block, neurons - start)
-        decay, drift, threshold, level = _own_registers(registers, start, size)
-        for image in range(images):
-            v[:] = 0
+) -> bool:
+    """Take a vector of neurons at a time through all steps. Returns whether the result holds.
+
+    `registers` has the cell's four and then a bias. If they are for fewer neurons than there are,
+    they are a cycle and its first `lanes` again. `x` and `offset` are [steps, images, neurons],
+    where an axis of length 1 stands for all, and no steps for no input. `states` is v and i, before
+    the first step and after each. `narrow` is a Register's grain, its inverse, and its top.
+    """
+    (steps, images, neurons), size = spikes.shape, len(lanes["lanes"])
+    load_bias, advance, length = _load_of(cell), _step_of(cell), registers.shape[1]
+    cycle, layer = np.uint32(length if length == neurons else length - size), images * neurons
+    x_step, has_sums = x.shape[1] * neurons * (len(x) > 1), len(x) > 0
+    sizes = zeros(lanes, LANE_NUMBERS)
+    for image in range(images):
+        x_image, offset_image = (image % x.shape[1]) * neurons, (image % offset.shape[1]) * neurons
+        saturations = wraps = overflows = zeros(lanes, LANE_NUMBERS)
+        for start in range(0, neurons, size):
+            # The last vector may overlap another, whose events must not count twice.
+            n = min(start, neurons - size)
+            new, at = load(lanes, LANE_NUMBERS, 0) >= start - n, np.uint32(n) % cycle
+            own = (
+                load(lanes, registers, at),
+                load(lanes, registers, at + length),
+                load(lanes, registers, at + 2 * length),
+                load(lanes, registers, at + 3 * length),
+            )
+            bias, place = load(lanes, registers, at + 4 * length), image * neurons + n
+            v = i = zeros(lanes, registers)
+            if states is not None:
+                v = cast(load(lanes, states, place), registers.dtype)
+                i = cast(load(lanes, states, place + states[0].size), registers.dtype)
             for step in range(steps):
-                sums = _part(_row(x, step, image), start, size)
-                given = _part(_row(offset, step, image), start, size)
-                fired, saturations = _part(spikes[step, image], start, size), int32(0)
-                for n in range(size):
-                    voltage = decay[n] * v[n] + (sums[n] + given[n] * scale) + drift[n]
-                    fired[n] = fires = voltage >= level[n]
-                    reset = voltage - threshold[n] if subtracts else float32(0)
-                    voltage = np.trunc((reset if fires else voltage) * inverse) * grain
-                    saturations = int32(saturations + int32(abs(voltage) > top))
-                    v[n] = min(max(voltage, -top), top)
-                counts[0, image] += saturations
+                if step < len(offset):
+                    given = load(lanes, offset, step * offset[0].size + offset_image + n)
+                    bias, clipped = load_bias(given, scale)
+                    saturations = saturations + cast(new & clipped, np.int32)
+                sums = load(lanes, x, step * x_step + x_image + n) if has_sums else zeros(lanes, x)
+                fired, v, i, events, risk = advance(sums, bias, own, v, i)
+                saturations = saturations + cast(new & events[0], np.int32)
+                wraps = wraps + cast(new & events[1], np.int32)
+                overflows, sizes = overflows + cast(new & events[2], np.int32), sizes | risk
+                if narrow is not None:
+                    kept = trunc(cast(v, narrow.dtype) * narrow[1]) * narrow[0]
+                    saturations = saturations + cast(new & (abs(kept) > narrow[2]), np.int32)
+                    v = cast(smaller(larger(kept, -narrow[2]), narrow[2]), registers.dtype)
+                store(cast(fired, np.uint8), spikes, place)
+                place += layer
+                if states is not None:
+                    store(cast(v, states.dtype), states, place)
+                    store(cast(i, states.dtype), states, place + states[0].size)
+        counts[0, image] += total(saturations)
+        counts[1, image] += total(wraps)
+        counts[2, image] += total(overflows)
+    return not total(cast(sizes >> 15 != 0, np.int32))

@@ -93,7 +93,7 @@ class ChipNeuron(Neuron):
 
     @cached_property
     def _has_kernel(self) -> bool:
-        return bool(self.cell.registers)
+        return bool(self.cell.kernels)
 
     def replay(
         self, layout: Layout, x: Tensor | None, offset: Tensor, v: Tensor | None, i: Tensor | None
@@ -131,10 +131,10 @@ class ChipNeuron(Neuron):
         self, layout: Layout, x: Tensor | None, offset: Tensor, v: Tensor | None, i: Tensor | None
     ) -> Replay:
         """The same numbers from the cell's kernel."""
-        if (layer := self._known.get(key := (layout, offset.shape[2]))) is None:
+        if (layer := self._known.get(key := (layout, "kernel"))) is None:
             from snnaudit.hardware.replaying import CompiledLayer
 
-            layer = self._known[key] = CompiledLayer(self.cell, self.register, *key)
+            layer = self._known[key] = CompiledLayer(self.cell, self.register, layout)
         return Replay(*layer(x, offset, v, i, self.keeps_state))
 
 

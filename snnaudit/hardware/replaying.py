@@ -5,68 +5,67 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
+from snnaudit.compiling import named
+from snnaudit.compiling.vectors import widest
 from snnaudit.hardware import kernels
 from snnaudit.hardware.cell import EVENTS, Cell, FloatCell, Register
-from snnaudit.hardware.chips.loihi2 import Loihi2Cell
 from snnaudit.hardware.layout import Layout
-
-BLOCK = 1024
-"""About how many neurons a kernel takes through all steps at a time."""
 
 
 class CompiledLayer:
-    """For offsets that repeat after `cycle` neurons."""
-
-    def __init__(self, cell: Cell, register: Register | None, layout: Layout, cycle: int) -> None:
-        self._shape = (layout.steps, layout.images, layout.neurons)
-        block = cycle * -(-BLOCK // cycle) if cycle <= 2 * BLOCK else BLOCK
-        self._block, self._is_float = min(block, layout.neurons), isinstance(cell, FloatCell)
-        dtype = np.float32 if self._is_float else np.int32
-        rows = [self._spread(layout.cycle(each)[0, 0]).astype(dtype) for each in cell.registers]
-        self._registers = np.stack([np.resize(row, max(map(len, rows))) for row in rows])
-        self._fresh = np.zeros((1, self._block), dtype)
-        self._no_sums = np.zeros((1, 1, self._block), np.float32)
-        self._last: tuple[Tensor | None, ndarray] = (None, self._no_sums)
-        self._constants: tuple[object, ...]
-        if isinstance(cell, FloatCell):
-            assert register is not None
-            subtracts = cell.dynamics.reset == "subtract"
-            self._constants = (cell.offset_scale, register.grain, register.top, subtracts)
-        else:
-            scale = cell.offset_scale
-            scales = (scale, None) if isinstance(cell, Loihi2Cell) else (None, scale)
-            narrow = register and (int(register.grain), int(min(register.top, 2**31)))
-            self._constants = (*scales, narrow)
+    def __init__(self, cell: Cell, register: Register | None, layout: Layout) -> None:
+        self._cell, self._shape = cell, (layout.steps, layout.images, layout.neurons)
+        self._lanes, self._kernels = widest(layout.neurons), cell.kernels
+        self._cycles = [layout.cycle(each)[0, 0].numpy(force=True) for each in cell.registers]
+        self._without_bias = self._registers(np.zeros(1))
+        self._constant: tuple[Tensor | None, ndarray, int] = (None, self._without_bias, 0)
+        dtype = np.float32 if isinstance(cell, FloatCell) else np.float64
+        narrow = register and np.array([register.grain, 1 / register.grain, register.top], dtype)
+        self._constants = (cell.offset_scale, narrow)
 
     def __call__(
-        self, x: Tensor | None, offset: Tensor, v: Tensor | None, i: Tensor | None, states: bool
+        self, x: Tensor | None, offset: Tensor, v: Tensor | None, i: Tensor | None, keeps: bool
     ) -> tuple[Tensor, Tensor | None, Tensor | None, list[Tensor]]:
-        """The spikes as bytes, v and i if `states` asks for them, and a count for each event."""
-        sums = self._no_sums if x is None else self._spread(x)
-        room = np.empty((4, self._block), self._registers.dtype)
-        given = (*self._constants, room, sums, self._offset(offset), self._registers)
+        """The spikes as bytes, v and i if it `keeps` them, and a count for each event."""
+        steps, images, neurons = self._shape
+        is_constant = offset.shape[2] == offset.numel() < neurons
+        registers, clipped = self._loaded(offset) if is_constant else (self._without_bias, 0)
+        varying = self._whole(None if is_constant else offset)
+        inputs = (*self._constants, registers, self._whole(x), varying)
+        states = None
+        if keeps or v is not None or i is not None:
+            states = np.empty((2, 1 + steps, images, neurons))
+            for rows, first in zip(states, (v, i), strict=True):
+                rows[0] = 0 if first is None else first[0].numpy(force=True)
         spikes = np.empty(self._shape, np.uint8)
-        counts = np.zeros((len(EVENTS), self._shape[1]), np.int64)
-        kept = np.empty((2, *self._shape)) if states else None
-        if self._is_float:
-            kernels.replay_float(*given, spikes, counts)
-        else:
-            firsts = (self._fresh if state is None else state[0].int().numpy() for state in (v, i))
-            kernels.replay_whole(*given, *firsts, spikes, counts, kept)
-        v, i = (None, None) if kept is None else torch.from_numpy(kept)
+        for name in (names := self._kernels):
+            counts = np.zeros((len(EVENTS), images), np.int64)
+            if kernels.replay(self._lanes, named(name), *inputs, states, spikes, counts):
+                break
+            self._kernels = names[-1:]
+        counts[EVENTS.index("saturations")] += clipped
+        v, i = torch.from_numpy(states[:, 1:]) if keeps and states is not None else (None, None)
         return torch.from_numpy(spikes), v, i, list(map(torch.from_numpy, counts))
 
-    def _offset(self, offset: Tensor) -> ndarray:
-        """A constant cycle is the same tensor in every call."""
-        known, values = self._last
+    def _loaded(self, offset: Tensor) -> tuple[ndarray, int]:
+        """A constant offset, which is the same tensor in every call, and how many did not fit."""
+        known, registers, clipped = self._constant
         if known is not offset:
-            values = self._spread(offset)
-            if values.size > offset.numel():
-                self._last = offset, values
-        return values
+            bias, misfits = self._cell.load(offset.detach().flatten().to(self._cell.dtype))
+            registers = self._registers(bias.numpy())
+            clipped = int(misfits.sum()) * (self._shape[2] // len(bias))
+            self._constant = offset, registers, clipped
+        return registers, clipped
 
-    def _spread(self, rows: Tensor) -> ndarray:
-        """A cycle, repeated to the length of a block, or of the layer if it does not fit one."""
-        length, values = rows.shape[-1], rows.numpy(force=rows.requires_grad)
-        repeats = (self._shape[2] if self._block % length else self._block) // length
-        return np.tile(values, repeats) if repeats > 1 else values
+    def _registers(self, bias: ndarray) -> ndarray:
+        """A cell with three has the last one twice."""
+        rows = [*self._cycles[:3], self._cycles[-1], bias]
+        length = min(max(map(len, rows)) + self._lanes.itemsize, self._shape[2])
+        dtype = np.float32 if isinstance(self._cell, FloatCell) else np.int32
+        return np.stack([np.resize(row.astype(dtype), length) for row in rows])
+
+    def _whole(self, rows: Tensor | None) -> ndarray:
+        if rows is None:
+            return np.empty((0, 1, self._shape[2]), np.float32)
+        values, repeats = rows.numpy(force=rows.requires_grad), self._shape[2] // rows.shape[2]
+        return np.tile(values, repeats) if repeats > 1 else np.ascontiguousarray(values)

@@ -252,7 +252,7 @@ def test_the_fused_neuron_gives_the_same_spikes_ties_included(name, channels_las
     x = whole(-8, 20, 6 * 4, 5, 9, 7) / 8
     x[:, :, :3] = 2 * torch.randn(24, 5, 3, 7)
     x = in_any_layout(x, channels_last)
-    assert FastNeuron.takes(neuron)
+    assert FastNeuron.takes(neuron, x.shape)
     assert torch.equal(FastNeuron(neuron)(x).spikes, neuron(x).spikes)
     counts = FastNeuron(neuron, in_bytes=True)(x).spikes
     assert counts.dtype == torch.uint8

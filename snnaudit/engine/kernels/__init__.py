@@ -86,7 +86,7 @@ def _fire_fast(node: Node, neuron: Neuron, users: dict[Node, list[Node]], counts
     drive, *state = node.args
     if isinstance(neuron, ChipNeuron):
         node.op = replace(neuron, in_bytes=in_bytes)
-    elif FastNeuron.takes(neuron) and all(before is None for before in state):
+    elif FastNeuron.takes(neuron, node.shape) and all(before is None for before in state):
         constant = drive.op == ops.Repeat(neuron.steps)
         fast = FastNeuron(neuron, constant_input=constant, in_bytes=in_bytes)
         alike = not leaves(vars(neuron.dynamics), torch.Tensor)

@@ -7,10 +7,10 @@ import numpy as np
 from numpy import ndarray
 from torch import Tensor
 
+from snnaudit.compiling.vectors import REGISTER, width
 from snnaudit.engine.kernels import dense
 from snnaudit.engine.kernels.geometry import Geometry, tile_width, tiled
 from snnaudit.engine.kernels.memory import scratch
-from snnaudit.engine.kernels.vectors import REGISTER, width
 
 GROUPS = {8: 8, 16: 6, 24: 4} | ({32: 6} if REGISTER == 16 else {})
 """For each width of tile, how many pixels' sums fit in the registers."""

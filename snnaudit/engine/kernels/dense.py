@@ -8,7 +8,7 @@ from numba.core import cgutils
 from numpy import ndarray
 
 from snnaudit.compiling import compiled_in_place, unsigned
-from snnaudit.engine.kernels.vectors import (
+from snnaudit.compiling.vectors import (
     address_of,
     by_part,
     hidden,

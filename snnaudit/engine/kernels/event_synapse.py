@@ -9,13 +9,13 @@ import numpy as np
 from numpy import ndarray
 from torch import Tensor
 
+from snnaudit.compiling.vectors import REGISTER, width
 from snnaudit.engine.kernels import events
 from snnaudit.engine.kernels.cuts import Cut
-from snnaudit.engine.kernels.firing import firing_room
+from snnaudit.engine.kernels.firing import FEWEST
 from snnaudit.engine.kernels.geometry import NARROWEST, Geometry, tile_width, tiled
 from snnaudit.engine.kernels.integers import as_int16, sums_fit
 from snnaudit.engine.kernels.memory import scratch
-from snnaudit.engine.kernels.vectors import REGISTER, width
 from snnaudit.network import Firing, Spikes
 
 TILE_WIDTHS = tuple(lanes for lanes in (8, 16, 24, 32, 48, 64, 128) if lanes <= 8 * REGISTER)
@@ -49,7 +49,7 @@ class EventSynapse:
         self._high_halves = events.HIGH_HALVES[rows.dtype.type]
         windows, passes, plane = cut.distances()
         block = ceil(len(windows) / ceil(len(windows) * cut.steps * lanes * 4 / BLOCK_BYTES))
-        self._cell, self._sums = cut.rows * cut.channels, block * cut.steps * lanes
+        self._cell, self._sums = cut.rows * cut.channels, cut.steps * max(block * lanes, FEWEST)
         sizes = (self._cell, cut.columns, plane, block, cut.steps)
         self._plan = (width(lanes), windows, passes, sizes)
 
@@ -79,7 +79,7 @@ class EventSynapse:
         result, out = geometry.output(np.uint8 if neuron else np.float32)
         sums, firing, out = scratch("sums", self._sums, np.float32), None, out.ravel()
         if neuron:
-            firing, out = (out, scratch("fired", self._sums, np.uint8), firing_room(), neuron), sums
+            firing, out = (out, scratch("fired", self._sums, np.uint8), neuron), sums
         events.add_events(*self._plan, marks, listed, *self._weighing, added, sums, firing, out)
         return result
 

@@ -16,9 +16,7 @@ from numba import types
 from numpy import ndarray
 
 from snnaudit.compiling import compiled, compiled_in_place, inlined, unsigned
-from snnaudit.engine.kernels.firing import fire
-from snnaudit.engine.kernels.memory import CACHE_LINE
-from snnaudit.engine.kernels.vectors import (
+from snnaudit.compiling.vectors import (
     FLOAT,
     INT,
     add_product,
@@ -30,6 +28,8 @@ from snnaudit.engine.kernels.vectors import (
     store,
     zeros,
 )
+from snnaudit.engine.kernels.firing import FEWEST, fire
+from snnaudit.engine.kernels.memory import CACHE_LINE
 
 WORD = 64
 """How many inputs are scanned at once. The scan may read one word and a byte past the last."""
@@ -140,7 +140,7 @@ def add_events(
         for tile in range(len(weights)):
             first = min(tile * size, outputs - size)
             # Where the block starts, and how far apart its steps and its pixels lie.
-            in_sums = (0, count * size, size)
+            in_sums = (0, max(count * size, FEWEST), size)
             in_out = (low * outputs + first, pixels * outputs, outputs)
             for number in range(len(passes)):
                 goes_out = shortcut is None and firing is None and number == len(passes) - 1
@@ -173,9 +173,9 @@ def add_events(
                         both = add_product(load(lanes, sums, _at(in_sums, step, pixel)), 1, added)
                         store(both, target, _at(write, step, pixel))
             if firing is not None:
-                spikes, fired, room, constants = firing
-                drive = sums[: steps * count * size].reshape(steps, -1)
-                fire(drive, fired[: drive.size].reshape(steps, -1), room, *constants)
+                spikes, fired, constants = firing
+                drive = sums[: steps * in_sums[1]].reshape(steps, -1)
+                fire(drive, fired[: drive.size].reshape(steps, -1), *constants)
                 for step in range(steps):
                     for pixel in range(count):
                         tile_spikes = load(lanes, fired, _at(in_sums, step, pixel))

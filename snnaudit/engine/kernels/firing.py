@@ -1,21 +1,26 @@
 """All steps of a neuron layer in one pass over memory, with the very roundings of `Dynamics`."""
 
 from collections.abc import Sequence
+from math import prod
 from typing import Any
 
 import numpy as np
 import torch
-from numba import float32, types
+from numba import types
 from numba.extending import overload
 from numpy import ndarray
 from torch import Tensor
 
-from snnaudit.compiling import compiled_in_place, unsigned
-from snnaudit.engine.kernels.memory import as_tensor, in_memory_order, scratch
+from snnaudit.compiling import compiled_in_place
+from snnaudit.compiling.arithmetic import cast, larger, rint, smaller, where
+from snnaudit.compiling.arithmetic import floor as rounded_down
+from snnaudit.compiling.vectors import REGISTER, load, store, width, zeros
+from snnaudit.engine.kernels.memory import as_tensor, in_memory_order
 from snnaudit.network import Firing, Neuron
 
-BLOCK = 1024
-"""Neurons whose state stays in the first-level cache through all steps."""
+FEWEST = 2 * REGISTER
+"""So many neurons go through all steps together, with their state in registers."""
+LANES = width(FEWEST)
 
 
 class FastNeuron:
@@ -31,14 +36,15 @@ class FastNeuron:
         self._plans: dict[tuple[int, ...], tuple[Any, ...]] = {}
 
     @staticmethod
-    def takes(neuron: Neuron) -> bool:
+    def takes(neuron: Neuron, shape: Sequence[int]) -> bool:
         d = neuron.dynamics
         single = d.fires in (">", ">=")
         if d.reset_timing != "now":
             starts_quiet = not d.count_spikes(torch.as_tensor(d.initial)).any()
             if not single or d.resets_early or d.floor is not None or not starts_quiet:
                 return False
-        return not neuron.keeps_state and d.fires != "never"
+        enough = prod(shape) >= FEWEST * neuron.steps
+        return enough and not neuron.keeps_state and d.fires != "never"
 
     def __call__(self, x: Tensor, v: None = None, i: None = None) -> Firing:
         if (strides := x.stride()) not in self._plans:
@@ -46,7 +52,7 @@ class FastNeuron:
         by_step, order, shape, out_strides, dtype, arguments = self._plans[strides]
         drive = x.numpy().reshape(by_step).transpose(order).reshape(by_step[0], -1)
         spikes = np.empty((self._neuron.steps, drive.shape[1]), dtype)
-        fire(np.ascontiguousarray(drive), spikes, firing_room(), *arguments)
+        fire(np.ascontiguousarray(drive), spikes, *arguments)
         return Firing(as_tensor(spikes, shape, out_strides), None, None)
 
     def _plan(self, x: Tensor) -> tuple[Any, ...]:
@@ -89,26 +95,21 @@ class FastNeuron:
         )
 
 
-def firing_room() -> ndarray:
-    return scratch("firing", 2 * BLOCK, np.float32)
-
-
-def at(constant: Any, neuron: Any) -> Any:
-    """A constant's value for one neuron."""
+def at(constant: Any, first: Any) -> Any:
+    """A constant's value for the vector of neurons from `first` on."""
 
 
 @overload(at, inline="always")
-def _at(constant, neuron):  # type: ignore[no-untyped-def]
+def _at(constant, first):  # type: ignore[no-untyped-def]
     if isinstance(constant, types.Array):
-        return lambda constant, neuron: constant[neuron]
-    return lambda constant, neuron: constant
+        return lambda constant, first: load(LANES, constant, first)
+    return lambda constant, first: constant
 
 
 @compiled_in_place
 def fire(
     drive: ndarray,
     spikes: ndarray,
-    room: ndarray,
     initial: Any,
     current_decay: Any,
     decay: Any,
@@ -126,43 +127,38 @@ def fire(
     """Each constant is a float32, or one for every neuron. Whatever is None is compiled away.
 
     A spike fires at v ≥ level; with `most`, they are counted in v / level. A reset is to `rest`,
-    or by `drop` for each spike. Without a `size`, `spikes` is bytes. `room` is for two blocks.
+    or by `drop` for each spike. Without a `size`, `spikes` is bytes. There are at least FEWEST
+    neurons, and the last vector of them may overlap another.
     """
     steps, neurons = spikes.shape
-    membranes, currents = room[:BLOCK], room[BLOCK:]
-    zero, one = float32(0), float32(1)
-    for start in range(0, neurons, BLOCK):
-        first, count = unsigned(start), unsigned(min(BLOCK, neurons - start))
-        for k in range(count):
-            membranes[k] = at(initial, first + k)
-            if current_decay is not None:
-                currents[k] = zero
+    drive_step, zero = neurons * (len(drive) > 1), zeros(LANES, drive)
+    for start in range(0, neurons, FEWEST):
+        n = min(start, neurons - FEWEST)
+        before, current = zero + at(initial, n), zero
         for step in range(steps):
-            inputs, outputs = drive[step % len(drive)], spikes[step]
-            for k in range(count):
-                n = first + k
-                x, before = inputs[n], membranes[k]
-                if current_decay is not None:
-                    x = currents[k] = at(current_decay, n) * currents[k] + x
-                if gain is not None:
-                    x = at(gain, n) * x
-                v = at(decay, n) * before + x
-                if drift is not None:
-                    v = v + at(drift, n)
-                if most is None:
-                    owed, resets = one, (v if late is None else before) >= at(level, n)
-                else:
-                    wanted = v / at(level, n)
-                    wanted = min(wanted, most) if wanted > zero else zero
-                    owed = np.floor(wanted) if rounds is None else np.rint(wanted)
-                    resets = owed > zero
-                if rest is not None:
-                    v = at(rest, n) if resets else v
-                if drop is not None:
-                    v = v - owed * at(drop, n) if resets else v
-                fires = resets if late is None else v >= at(level, n)
-                if size is None:
-                    outputs[n] = fires if most is None else np.uint8(owed)
-                else:
-                    outputs[n] = (owed if fires else zero) * at(size, n)
-                membranes[k] = v if floor is None else max(v, at(floor, n))
+            x = load(LANES, drive, step * drive_step + n)
+            if current_decay is not None:
+                x = current = at(current_decay, n) * current + x
+            if gain is not None:
+                x = at(gain, n) * x
+            v = at(decay, n) * before + x
+            if drift is not None:
+                v = v + at(drift, n)
+            if most is None:
+                owed, resets = zero + 1, (v if late is None else before) >= at(level, n)
+            else:
+                wanted = smaller(larger(zero, v / at(level, n)), most)
+                owed = rounded_down(wanted) if rounds is None else rint(wanted)
+                resets = owed > 0
+            if rest is not None:
+                v = where(resets, at(rest, n), v)
+            if drop is not None:
+                v = where(resets, v - owed * at(drop, n), v)
+            fires = resets if late is None else v >= at(level, n)
+            if size is not None:
+                store(where(fires, owed, 0) * at(size, n), spikes, step * neurons + n)
+            elif most is None:
+                store(cast(fires, np.uint8), spikes, step * neurons + n)
+            else:
+                store(cast(cast(owed, np.int32), np.uint8), spikes, step * neurons + n)
+            before = v if floor is None else larger(v, at(floor, n))

@@ -9,7 +9,7 @@ from numpy import ndarray
 from torch import Tensor
 
 from snnaudit.compiling import compiled_in_place, inlined
-from snnaudit.engine.kernels.vectors import load, merge, opaque, store, width
+from snnaudit.compiling.vectors import load, merge, opaque, store, width
 from snnaudit.network import Node
 from snnaudit.network.ops import pool_options
 

@@ -8,11 +8,11 @@ from numpy import ndarray
 from torch import Tensor
 
 from snnaudit.compiling import compiled_in_place, unsigned
+from snnaudit.compiling.vectors import add_product, load, store, width, zeros
 from snnaudit.engine.kernels.event_synapse import TILE_WIDTHS
 from snnaudit.engine.kernels.events import WORD, nonzero_bits, trailing_zeros
 from snnaudit.engine.kernels.geometry import NARROWEST, tile_width
 from snnaudit.engine.kernels.memory import scratch
-from snnaudit.engine.kernels.vectors import add_product, load, store, width, zeros
 from snnaudit.hardware.wiring import EXACT_IN_FLOAT32
 from snnaudit.network import Node, ops
 

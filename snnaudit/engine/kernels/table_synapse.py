@@ -9,11 +9,11 @@ from numpy import ndarray
 from torch import Tensor
 
 from snnaudit.compiling import compiled_in_place, inlined
+from snnaudit.compiling.vectors import REGISTER
 from snnaudit.engine.kernels.convolution import GROUPS, Convolution
 from snnaudit.engine.kernels.geometry import Geometry, tile_width
 from snnaudit.engine.kernels.integers import as_int16, sums_fit
 from snnaudit.engine.kernels.memory import scratch
-from snnaudit.engine.kernels.vectors import REGISTER
 from snnaudit.network import Spikes
 
 uint32: Any = numba.uint32

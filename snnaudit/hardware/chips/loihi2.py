@@ -70,6 +70,10 @@ class Loihi2Cell(Cell):
     def registers(self) -> tuple[Tensor, ...]:
         return 4095 - self.du, 4096 - self.dv, self.threshold
 
+    @property
+    def kernels(self) -> tuple[str, ...]:
+        return ("calm_loihi2", "loihi2") if (self.du == 4095).all() else ("loihi2",)
+
     def read(self, v: Tensor, i: Tensor) -> Tensor:
         # The fastest leak leaves v/4096 behind, whereas u can forget everything.
         return i / 64

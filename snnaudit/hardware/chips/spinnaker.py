@@ -123,6 +123,10 @@ class SpinnakerCell(Cell):
     def registers(self) -> tuple[Tensor, ...]:
         return exact(self.unit).log2(), self.resistance, self.decay, self.v_thresh
 
+    @property
+    def kernels(self) -> tuple[str, ...]:
+        return ("calm_spinnaker", "spinnaker") if (self.resistance == ONE).all() else ("spinnaker",)
+
     def read(self, v: Tensor, i: Tensor) -> Tensor:
         return v / self.unit
 

@@ -5,19 +5,20 @@ Offsets are not checked.
 """
 
 from collections.abc import Callable
-from functools import cache
 from math import gcd
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
-from numba import extending, types
+from numba import config, extending, types
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 from numba.core.datamodel import default_manager
 from numba.extending import models, register_model
 
-REGISTER = 16 if "+avx512f" in get_host_cpu_features() else 8
+from snnaudit.compiling import named
+
+_FEATURES: Any = config.CPU_FEATURES  # type: ignore[attr-defined]
+REGISTER = 16 if "+avx512f" in (get_host_cpu_features() if _FEATURES is None else _FEATURES) else 8
 """The kernels count on sixteen registers of this many float32, or the like."""
 INT, FLOAT = ir.IntType(32), ir.FloatType()
 
@@ -40,10 +41,13 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, kind, ir.ArrayType(part, kind.lanes // kind.part))
 
 
-@cache
 def width(lanes: int) -> Any:
-    """A value whose type carries a number of lanes, so that numba compiles once for each."""
-    return np.zeros((), [("lanes", np.uint8, (lanes,))])[()]
+    return named("lanes", lanes)
+
+
+def widest(values: int) -> Any:
+    """Two registers, to hide each other's latency, or as much of that as `values` fill."""
+    return width(min(2 * REGISTER, 1 << values.bit_length() - 1))
 
 
 def address_of(context: Any, builder: Any, kind: Any, array: Any, offset: Any) -> Any:
@@ -65,11 +69,7 @@ def multiply_add(builder: Any, total: Any, factor: Any, row: Any) -> Any:
     """total + factor · row, where `factor` is a number or a vector."""
     part = total.type.element
     if not isinstance(factor.type, ir.ArrayType):
-        empty, firsts = ir.Constant(part, None), ir.Constant(ir.VectorType(INT, part.count), None)
-        factor = builder.shuffle_vector(
-            builder.insert_element(empty, factor, INT(0)), empty, firsts
-        )
-        factor = cgutils.pack_array(builder, [factor] * total.type.count)
+        factor = spread(builder, factor, total.type)
 
     def on_part(sums: Any, factors: Any, values: Any) -> Any:
         if part.element != FLOAT:
@@ -77,11 +77,25 @@ def multiply_add(builder: Any, total: Any, factor: Any, row: Any) -> Any:
         if values.type != part:
             is_byte = values.type.element.width == 8
             values = (builder.uitofp if is_byte else builder.sitofp)(values, part)
-        kind, name = ir.FunctionType(part, [part] * 3), f"llvm.fmuladd.v{part.count}f32"
-        fused = cgutils.get_or_insert_function(builder.module, kind, name)
-        return builder.call(fused, [factors, values, sums])
+        return called("fmuladd", builder, factors, values, sums)
 
     return by_part(builder, on_part, total, factor, row)
+
+
+def spread(builder: Any, number: Any, parts: Any) -> Any:
+    """In every lane."""
+    empty = ir.Constant(parts.element, None)
+    firsts = ir.Constant(ir.VectorType(INT, parts.element.count), None)
+    part = builder.shuffle_vector(builder.insert_element(empty, number, INT(0)), empty, firsts)
+    return cgutils.pack_array(builder, [part] * parts.count)
+
+
+def called(name: str, builder: Any, *parts: Any, result: Any = None) -> Any:
+    """One of LLVM's own functions, on parts of one type."""
+    part = parts[0].type
+    kind = ir.FunctionType(result or part, [part] * len(parts))
+    name = f"llvm.{name}.v{part.count}{part.element.intrinsic_name}"
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), parts)
 
 
 def hidden(builder: Any, value: Any) -> Any:

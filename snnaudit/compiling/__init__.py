@@ -11,7 +11,8 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from numba import njit, uintp
+import numpy as np
+from numba import extending, njit, typeof, uintp
 from numba.core.caching import IndexDataCacheFile
 
 unsigned: Any = uintp
@@ -51,13 +52,14 @@ def compiled(function: Callable[..., Any], **options: Any) -> Any:
     with suppress(AttributeError):  # NUMBA_DISABLE_JIT gives a plain function
         files = kernel._cache._cache_file
         files.__class__ = _CheckedCache
-        files._version += _sources_in(Path(function.__code__.co_filename).parent)
+        for path in (function.__code__.co_filename, __file__):
+            files._version += _sources_in(Path(path).parent)
     return kernel
 
 
 @cache
 def _sources_in(folder: Path) -> str:
-    """numba watches a kernel's own file, but not those beside it, whose code it takes in."""
+    """numba watches a kernel's own file, but not the others whose code it takes in."""
     return sha256(b"".join(map(Path.read_bytes, sorted(folder.glob("*.py"))))).hexdigest()
 
 
@@ -66,3 +68,30 @@ compiled_in_place = partial(compiled, _nrt=False)
 
 inlined = partial(compiled_in_place, inline="always")
 """For a part of a kernel that returns a slice, or vectors that must stay in registers."""
+
+helper: Any = partial(
+    njit, _nrt=False, error_model="numpy", forceinline=True, no_cpython_wrapper=True
+)
+"""For a function of vectors. It is typed once for all its callers, and becomes part of each."""
+
+
+@cache
+def named(name: str, size: int = 1) -> Any:
+    """A value whose type carries a name and a size, so that numba compiles once for each.
+
+    Only Python, or `inlined` code, may pass one on: numba gives such types a number in each
+    process, so that two cached functions which take them can have the same symbol.
+    """
+    return np.zeros((), [(name, np.uint8, (size,))])[()]
+
+
+def named_among(**helpers: Any) -> Any:
+    """A function for kernels, from `named(name)` to that helper. A kernel that took the helper as
+    an argument could not be cached.
+    """
+
+    def choose(typing: Any, label: Any) -> Any:
+        (name,) = label.fields
+        return typeof(helpers[name])(label), lambda context, *_: context.get_dummy_value()
+
+    return extending.intrinsic(choose)
