@@ -83,7 +83,7 @@ class ChipNeuron(Neuron):
         learning = torch.is_grad_enabled() and any(
             t.requires_grad for t in (*given, *self.cell.registers)
         )
-        if learning or not self._has_kernel or not given[0].is_cpu:
+        if learning or not given[0].is_cpu or not self._has_kernel:
             return self.replay
         if not isinstance(self.cell, FloatCell):
             return self.replay_compiled

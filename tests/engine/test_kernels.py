@@ -12,8 +12,8 @@ from torch.nn import functional
 from snnaudit.engine.kernels import cuts, dense_synapse, event_synapse
 from snnaudit.engine.kernels.dense_synapse import DenseSynapse
 from snnaudit.engine.kernels.elementwise import AddCounts, FastReadout
-from snnaudit.engine.kernels.event_synapse import EventSynapse
-from snnaudit.engine.kernels.firing import FastNeuron
+from snnaudit.engine.kernels.event_synapse import EventSynapse, FiringSynapse
+from snnaudit.engine.kernels.firing import FEWEST, FastNeuron
 from snnaudit.engine.kernels.geometry import Geometry
 from snnaudit.engine.kernels.pooling import FastPool
 from snnaudit.engine.kernels.products import SpikeProduct
@@ -106,10 +106,10 @@ def test_places_in_the_scan_may_pass_16_bits():
 
 
 def test_the_tiles_for_avx512_are_right_on_any_processor(monkeypatch):
-    monkeypatch.setattr(event_synapse, "TILE_WIDTHS", (128,))
+    monkeypatch.setattr(event_synapse, "TILE_WIDTHS", (64, 128))
     monkeypatch.setattr(dense_synapse, "GROUPS", {32: 6})
     torch.manual_seed(0)
-    synapse, x = Synapse(whole(-9, 9, 150, 40) / 2), whole(0, 1, 8, 40)
+    synapse, x = Synapse(whole(-9, 9, 250, 40)), whole(0, 1, 8, 40)
     assert torch.equal(event_driven(synapse, x, steps=4), synapse(x))
     assert torch.equal(DenseSynapse(Geometry(synapse, x.shape))(x), synapse(x))
 
@@ -260,6 +260,26 @@ def test_the_fused_neuron_gives_the_same_spikes_ties_included(name, channels_las
     repeated = neuron(x[:4].repeat(6, 1, 1, 1)).spikes
     assert repeated.any()
     assert torch.equal(FastNeuron(neuron, constant_input=True)(x[:4]).spikes, repeated)
+
+
+@pytest.mark.parametrize("neurons", [1, FEWEST - 1, FEWEST, FEWEST + 1, 2 * FEWEST - 1])
+def test_the_fused_neuron_takes_any_layer_that_fills_a_vector(neurons):
+    dynamics = Dynamics(decay=torch.rand(neurons), threshold=0.5)
+    neuron, x = Neuron(dynamics, steps=3, keeps_state=False), torch.rand(3, neurons)
+    assert FastNeuron.takes(neuron, x.shape) == (neurons >= FEWEST)
+    if neurons >= FEWEST:
+        assert torch.equal(FastNeuron(neuron)(x).spikes, neuron(x).spikes)
+
+
+@pytest.mark.parametrize(("outputs", "images"), [(8, 1), (8, 7), (13, 3), (70, 2)])
+def test_a_synapse_fires_blocks_of_any_size(outputs, images, monkeypatch):
+    monkeypatch.setattr(event_synapse, "BLOCK_BYTES", 300)
+    monkeypatch.setattr(cuts, "LASTING_PASSES", 0)
+    synapse, x = Synapse(whole(-4, 5, outputs, 40) / 4), whole(0, 1, 3 * images, 40)
+    neuron = Neuron(Dynamics(decay=0.5), steps=3, keeps_state=False)
+    events = EventSynapse(Geometry(synapse, x.shape), Spikes(peak=1), steps=3)
+    fused = FiringSynapse(events, FastNeuron(neuron, in_bytes=True).constants())
+    assert torch.equal(fused(x.byte()).spikes.float(), neuron(synapse(x)).spikes)
 
 
 @given(

@@ -103,6 +103,32 @@ def test_the_short_way_ends_before_anything_can_overflow(chip, sign):
     assert 0 < sum(plain.counts).count_nonzero() < images
 
 
+@pytest.mark.parametrize("neurons", [1, 3, 33, 47])
+def test_each_event_counts_once_in_a_layer_of_any_size(neurons):
+    layout = Layout.split((3 * 2, neurons), Axis(0, 3, 2), Axis(0, 2))
+    cell = Loihi2Cell(1.0, du=exact(4095), dv=exact(0), vth=exact(2**17 - 1))
+    neuron = ChipNeuron(Dynamics(), 3, cell=cell, layout=layout)
+    calm, wild = (top * torch.randn(3, 2, neurons).round() for top in (9, 10**5))
+    # The calm way, once it has failed, is not tried again.
+    for x in (calm, wild, calm):
+        for offset in (torch.full((1, 1, 1), 1e6), 10 * x[:1], 10 * x[:, :1]):
+            rows = (layout, x, offset, None, None)
+            fast, plain = neuron.replay_compiled(*rows), neuron.replay(*rows)
+            torch.testing.assert_close(fast, plain, rtol=0, atol=0, check_dtype=False)
+
+
+def test_the_kernel_rounds_loihi2_biases_as_the_torch_form_does_at_every_edge():
+    edges = exact([0, 0.5, 1.5, 2047.5, 2048.5, 4094.5, 4095, 4095.5, 4096, 4096.5, 4097, 1e30])
+    edges = torch.outer(2.0 ** torch.arange(10), torch.cat([edges, -edges])).flatten()
+    offset = torch.cat([edges, edges.nextafter(0 * edges), edges.nextafter(2 * edges)])
+    layout = Layout.split((len(offset), 1), None, Axis(0, len(offset)))
+    cell = Loihi2Cell(1.0, du=exact(4095), dv=exact(0), vth=exact(2**17 - 1))
+    firing = ChipNeuron(Dynamics(), cell=cell, layout=layout)(None, offset=offset[:, None])
+    bias, clipped = cell.load(offset)
+    assert torch.equal(firing.membrane.flatten(), bias)
+    assert torch.equal(firing.saturations, clipped.long())
+
+
 @pytest.mark.parametrize("fires", [">", ">="])
 @pytest.mark.parametrize("reset", ["value", "subtract"])
 @pytest.mark.parametrize("bits", [3, 12])

@@ -19,6 +19,8 @@ from snnaudit.engine.kernels.memory import scratch
 from snnaudit.network import Firing, Spikes
 
 TILE_WIDTHS = tuple(lanes for lanes in (8, 16, 24, 32, 48, 64, 128) if lanes <= 8 * REGISTER)
+ROW_BYTES = 256
+"""With longer rows, a pass has too few of them."""
 PASS_BYTES = 32 << 10
 """The weights of one pass should stay in the first-level cache."""
 BLOCK_BYTES = 200 << 10
@@ -41,7 +43,7 @@ class EventSynapse:
     def __init__(self, geometry: Geometry, spikes: Spikes, steps: int = 1) -> None:
         """Time is the slowest part of the input's first axis."""
         cut, rows, step = _weight_rows(geometry, spikes, steps)
-        lanes = tile_width(len(geometry.weight), TILE_WIDTHS)
+        lanes = tile_lanes(len(geometry.weight), rows.itemsize)
         self.geometry, self.steps = geometry, cut.steps
         self.fuses = geometry.weight.size >= MANY_WEIGHTS and geometry.outputs >= NARROWEST
         self._planes, self._words = cut.planes, cut.words()
@@ -95,12 +97,16 @@ class FiringSynapse:
         return Firing(self.synapse(counts, shortcut, self.constants), None, None)
 
 
-def _cut(geometry: Geometry, spikes: Spikes, steps: int, weight_bytes: int) -> Cut:
-    lanes = tile_width(len(geometry.weight), TILE_WIDTHS)
+def tile_lanes(outputs: int, weight_bytes: int) -> int:
+    return tile_width(outputs, tuple(n for n in TILE_WIDTHS if n * weight_bytes <= ROW_BYTES))
+
+
+def _cut(geometry: Geometry, spikes: Spikes, steps: int, weight_bytes: int, share: int = 1) -> Cut:
+    lanes = tile_lanes(len(geometry.weight), weight_bytes)
     return Cut.cheapest(
         geometry,
         tiles=ceil(len(geometry.weight) / lanes),
-        cached_inputs=max(PASS_BYTES // (weight_bytes * lanes), 1),
+        cached_inputs=max(PASS_BYTES // (share * weight_bytes * lanes), 1),
         steps=steps,
         density=min(DENSITY * sqrt(spikes.peak or 1), DENSEST),
     )
@@ -113,7 +119,7 @@ def _weight_rows(geometry: Geometry, spikes: Spikes, steps: int) -> tuple[Cut, n
     if geometry.weight.size >= MANY_WEIGHTS and (whole := as_int16(geometry.weight)):
         narrow, step = whole
         # A shorter pass has a smaller sum.
-        for cut in map(cut_for, (2, 4, 8)):
+        for cut in (cut_for(2, share) for share in (1, 2, 4)):
             if sums_fit(rows := cut.weight_rows(narrow), spikes.peak):
                 return cut, rows, step
     cut = cut_for(4)

@@ -9,9 +9,9 @@ from torch import Tensor
 
 from snnaudit.compiling import compiled_in_place, unsigned
 from snnaudit.compiling.vectors import add_product, load, store, width, zeros
-from snnaudit.engine.kernels.event_synapse import TILE_WIDTHS
+from snnaudit.engine.kernels.event_synapse import tile_lanes
 from snnaudit.engine.kernels.events import WORD, nonzero_bits, trailing_zeros
-from snnaudit.engine.kernels.geometry import NARROWEST, tile_width
+from snnaudit.engine.kernels.geometry import NARROWEST
 from snnaudit.engine.kernels.memory import scratch
 from snnaudit.hardware.wiring import EXACT_IN_FLOAT32
 from snnaudit.network import Node, ops
@@ -38,7 +38,7 @@ class SpikeProduct:
         x = scratch("planes", counts.numel() + WORD + 1, np.uint8)
         np.copyto(x[: counts.numel()].reshape(counts.shape), counts.numpy())
         out = torch.empty(*counts.shape[:-1], columns, dtype=torch.float32)
-        lanes = width(tile_width(columns, TILE_WIDTHS))
+        lanes = width(tile_lanes(columns, out.itemsize))
         matrices = other.contiguous().numpy().reshape(-1, inner, columns)
         multiply(lanes, x, np.float32(self.unit), matrices, out.numpy().reshape(-1, rows, columns))
         return out
