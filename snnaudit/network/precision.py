@@ -18,6 +18,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils.weak import WeakTensorKeyDictionary
 
 from snnaudit.network import frameworks, ops
+from snnaudit.network.disguise import told_float32, told_type
 from snnaudit.network.graph import Graph, leaves, map_leaves, name_of
 from snnaudit.network.neuron import Dynamics, Neuron
 from snnaudit.network.quick import compute
@@ -26,7 +27,6 @@ from snnaudit.network.synapse import BlackBox, Synapse
 
 _NARROW = (torch.float32, torch.float16, torch.bfloat16)
 _NARROWING = (Tensor.float, Tensor.half, Tensor.bfloat16)
-_ASKING_TYPE = (Tensor.dtype.__get__, Tensor.type)  # type: ignore[attr-defined]
 _BUILT_IN = (BuiltinFunctionType, MethodDescriptorType)
 _OPERANDS = (("input", "tensors"), ("other", "mat2"))
 """The keywords of a call's first two arguments, which passes look for by position."""
@@ -79,11 +79,7 @@ def _uncompiled() -> Any:
 
 
 class Float64(TorchFunctionMode):
-    """Overrides the precision and the device that code asks for, and numbers its random draws.
-
-    Code that asks for a tensor's type is told the one that it was written for, so that it takes
-    its usual branch.
-    """
+    """Overrides the precision and the device that code asks for, and numbers its random draws."""
 
     def __init__(self, draws: Callable[[ops.Draw], Tensor] = lambda draw: draw([0])) -> None:
         super().__init__()
@@ -94,17 +90,14 @@ class Float64(TorchFunctionMode):
 
     @contextmanager
     def active(self, *, as_double: bool = False) -> Iterator[None]:
-        self._as_double = as_double
-        with float64_by_default(), _uncompiled(), torch.random.fork_rng(devices=[]), self:
+        """`as_double` is for code that was written for float64, and needs no disguise."""
+        self._as_double, disguise = as_double, nullcontext() if as_double else told_float32()
+        with float64_by_default(), _uncompiled(), torch.random.fork_rng(devices=[]), disguise, self:
             yield
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        asks_type = func in _ASKING_TYPE and len(args) == 1 and not kwargs
-        if asks_type and args[0].is_floating_point() and not self._as_double:
-            asker = sys._getframe(1).f_globals.get("__name__", "")
-            # A framework only picks its kernels by it, and must pick those for float64.
-            if not frameworks.framework_named(asker):
-                return func(torch.empty(0, dtype=torch.float32))
+        if not self._as_double and (told := told_type(func, args, kwargs)):
+            return told
         if torch.is_inference_mode_enabled():
             # Its tensors do not count their writes.
             with torch.inference_mode(False), torch.no_grad():

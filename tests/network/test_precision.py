@@ -15,7 +15,7 @@ from tests.network.test_spellings import Parts, before, between, captured
 
 def test_the_default_type_and_the_generator_are_restored():
     def seeding(x):
-        assert torch.get_default_dtype() == torch.float64
+        assert torch.ones(1).element_size() == 8
         torch.manual_seed(3)
         return x
 
@@ -23,7 +23,8 @@ def test_the_default_type_and_the_generator_are_restored():
     state = torch.get_rng_state()
     capture(model, images)
     assert torch.equal(torch.get_rng_state(), state)
-    assert torch.get_default_dtype() == torch.float32
+    assert torch.ones(1).dtype == torch.float32
+    assert torch.get_default_dtype.__module__ == torch.FloatTensor.__module__ == "torch"
 
 
 @pytest.mark.parametrize(
@@ -33,6 +34,12 @@ def test_the_default_type_and_the_generator_are_restored():
         lambda x: x if x.type() == "torch.FloatTensor" else x.float() / 255,
         lambda x: x + 1e6 * torch.finfo(x.dtype).eps,
         lambda x: x + torch.ones(1, dtype=x.dtype).type(x.type()),
+        lambda x: x if x.dtype == torch.get_default_dtype() else x / 255,
+        lambda x: x + 1e6 * torch.finfo(torch.get_default_dtype()).eps,
+        lambda x: x if isinstance(x, torch.FloatTensor) else x / 255,
+        lambda x: x / 255 if isinstance(x > 0, torch.FloatTensor) else x,
+        lambda x: x + torch.FloatTensor([0.5]) + (x > 0).type(torch.FloatTensor),
+        lambda x: x + torch.ones(1, dtype=torch.FloatTensor.dtype),
     ],
 )
 def test_code_that_asks_for_the_type_takes_its_usual_branch(branch):
