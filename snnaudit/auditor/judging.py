@@ -41,18 +41,12 @@ def judged(
     policy = options.policy
     if not isinstance(policy, Policy):
         policy = fairness.load_policy(None if policy is None else Path(policy))
-    policy = policy.also_gating(options.attributes)
     processes.require_same({"policy": policy.model_dump_json()})
     baseline = None
     if options.baseline is not None and processes.leads:
         baseline = fairness.load_audit(Path(options.baseline))
     judge = partial(fairness.judge, policy=policy, baseline=baseline)
-    provenance = partial(
-        fairness.provenance,
-        started=started,
-        command=options.command(),
-        attributes=options.attributes,
-    )
+    provenance = partial(fairness.provenance, started=started, command=options.command())
 
     if options.predictions is not None:
         if not processes.leads:

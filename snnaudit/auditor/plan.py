@@ -69,7 +69,7 @@ def make_plan(
         limit=options.limit,
         target=options.target,
         attributes=options.attributes,
-        optional_attributes=policy.named_attributes,
+        policy=policy,
         identity=options.identity,
         progress=progress,
     )

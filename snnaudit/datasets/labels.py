@@ -80,6 +80,7 @@ def to_dataset(catalog: Catalog, columns: Columns, classes: Sequence[str] | None
         target=target or None,
         groups=groups,
         gated=tuple(gated),
+        gated_unasked=tuple(name for name in gated if name not in named),
         intersections=tuple(dict.fromkeys(pairs)),
         has_identities=bool(table["identity"].notna().any()),
         notes=catalog.notes,

@@ -24,6 +24,7 @@ from snnaudit.limits import MAX_CLASSES
 from snnaudit.progress import SILENT, Progress
 from snnaudit.schema.card import Card
 from snnaudit.schema.data import SkippedDataset
+from snnaudit.schema.policy import Policy
 from snnaudit.text import listed
 
 
@@ -37,7 +38,7 @@ def select_for_audit(
     limit: int | None = None,
     target: str | None = None,
     attributes: Sequence[str] = (),
-    optional_attributes: Sequence[str] = (),
+    policy: Policy | None = None,
     identity: str | None = None,
     progress: Progress = SILENT,
 ) -> tuple[list[Dataset], list[SkippedDataset]]:
@@ -45,6 +46,7 @@ def select_for_audit(
 
     `trained_by_us` says that `snnaudit train` wrote the card, so what it held out is known.
     The files with `training_hashes`, and the people in them, are left out before `limit` draws.
+    The attributes that `policy` names for a set are read too, where it has them.
     """
     if len(card.classes) > MAX_CLASSES:
         raise SnnauditError(
@@ -61,7 +63,8 @@ def select_for_audit(
     for catalog, columns in opened:
         if catalog.is_known and any(not other.is_known for other, _ in opened):
             columns = columns.within(catalog)  # the others are meant for the user's tables
-        columns = replace(columns, optional=tuple(optional_attributes))
+        title = _free_name(catalog.name, datasets)
+        columns = replace(columns, optional=_named_by(policy or Policy(), title))
         try:
             whole = _labelled(catalog, columns, card, need_target=not sources)
         except Unsuitable as error:
@@ -78,9 +81,15 @@ def select_for_audit(
             part = leave_out_seen(part, training_hashes)
         elif len(part) == len(whole) and TRAIN in catalog.parts:
             part = part.noting(f"The audited images of {catalog.name} include its training part.")
-        datasets.append(_named_apart(sample(part, limit), datasets))
+        datasets.append(sample(part, limit).described(name=title))
     if not datasets:
         raise SnnauditError(_nothing_to_audit(card, skipped))
+    for name in attributes:
+        if not any(key(name) in dataset.info.gated for dataset in datasets):
+            raise SnnauditError(
+                f"{listed(dataset.info.name for dataset in datasets)}: no column '{name}' for "
+                "--attribute. Correct the name, or pass the set that has it with --data."
+            )
     for dataset in skipped:
         progress.say(f"Skipped {dataset.name}: {dataset.reason}")
     return datasets, skipped
@@ -120,11 +129,15 @@ def _labelled(catalog: Catalog, columns: Columns, card: Card, *, need_target: bo
     return to_dataset(catalog, columns, card.classes)
 
 
-def _named_apart(dataset: Dataset, others: Sequence[Dataset]) -> Dataset:
+def _named_by(policy: Policy, name: str) -> tuple[str, ...]:
+    rules = [rule for rule in policy.rules if key(rule.dataset or name) == key(name)]
+    return tuple(policy.model_copy(update={"rules": rules}).named_attributes)
+
+
+def _free_name(name: str, others: Sequence[Dataset]) -> str:
     taken = {other.info.name for other in others}
-    name = dataset.info.name
     names = [name, *(f"{name}-{number}" for number in range(2, len(others) + 2))]
-    return dataset.described(name=next(name for name in names if name not in taken))
+    return next(name for name in names if name not in taken)
 
 
 def _nothing_to_audit(card: Card, skipped: Sequence[SkippedDataset]) -> str:

@@ -64,8 +64,9 @@ def demands(
     if info.target is None:
         return
     # A data set with none of the policy's attributes keeps its own, rather than go ungated.
-    chosen = policy.attributes or ()
-    gated = [name for name in info.groups if any(same(name, one) for one in chosen)] or info.gated
+    chosen = [name for name in info.groups for one in policy.attributes or () if same(name, one)]
+    replaced = info.gated_unasked if chosen else ()
+    gated = [*chosen, *(name for name in info.gated if name not in replaced)]
     if run.hardware != FLOAT and run.condition == ORIGINAL:
         yield from (Demand("fit", run), Demand("on_chip", run))
     for attribute in (None, *info.groups):

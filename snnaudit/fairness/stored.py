@@ -71,7 +71,7 @@ def rejudge(
             audit.predictions,
             model=result.model,
             datasets=result.datasets,
-            policy=(policy or result.policy).also_gating(provenance.attributes),
+            policy=policy or result.policy,
             provenance=provenance,
             deployments=result.deployments,
             activity=result.activity,

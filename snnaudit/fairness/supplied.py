@@ -21,14 +21,13 @@ from snnaudit.errors import SnnauditError
 from snnaudit.fairness.predictions import tidy
 from snnaudit.files import file_sha256
 from snnaudit.limits import MAX_GROUPS, MAX_SUPPLIED_CLASSES, MAX_SUPPLIED_RUNS
-from snnaudit.schema.data import COLUMNS, DatasetInfo
+from snnaudit.schema.data import COLUMNS, GATED_UNASKED, DatasetInfo
 from snnaudit.schema.measures import CLEANED, FLOAT, ORIGINAL
 from snnaudit.schema.model import ModelInfo, Setting
 from snnaudit.schema.policy import Policy
 from snnaudit.text import listed
 
 RUN_DEFAULTS = {"dataset": "supplied data", "condition": ORIGINAL, "hardware": FLOAT}
-GATED_UNASKED = ("race", "skin_tone")
 REPORTED_UNASKED = ("ethnicity", "gender", "sex", "age")
 IMAGE_COLUMNS = (*PATH_COLUMNS, "image_id", "sample", "sample_id", "id")
 
@@ -84,7 +83,7 @@ def read_supplied_predictions(
     named = [key(name) for name in (policy or Policy()).named_attributes if key(name) in found]
     table = tidy(table.assign(**_attributes(path, found, [*gated, *named])))
     sets = table.groupby("dataset", observed=True, sort=False)
-    infos = (_info(rows, model.target, gated, [*given, *named]) for _, rows in sets)
+    infos = (_info(rows, model.target, gated, given, named) for _, rows in sets)
     return Supplied(table, model, tuple(infos))
 
 
@@ -215,9 +214,14 @@ def _runs(path: Path, found: pd.DataFrame, image: str | None) -> pd.DataFrame:
 
 
 def _info(
-    rows: pd.DataFrame, target: str, gated: Sequence[str], asked: Sequence[str]
+    rows: pd.DataFrame,
+    target: str,
+    gated: Sequence[str],
+    given: Sequence[str],
+    named: Sequence[str],
 ) -> DatasetInfo:
-    name = rows["dataset"].iloc[0]
+    """`given` are the attributes of `--attribute`, and `named` those of the policy."""
+    name, asked = rows["dataset"].iloc[0], (*given, *named)
     filled = [column for column in rows if column not in COLUMNS and rows[column].notna().any()]
     # An empty column is missing evidence if the user asked for it, or if no other is gated.
     gated = [column for column in gated if column in (*filled, *asked)] or gated
@@ -231,6 +235,7 @@ def _info(
         target=target if rows["label"].notna().any() else None,
         groups={column: distinct(rows[column].astype("string")) for column in columns},
         gated=tuple(dict.fromkeys(gated)),
+        gated_unasked=() if given else tuple(gated),
         intersections=tuple(pair for both, pair in pairs.items() if len(both) == 2),
         has_identities=bool(rows["identity"].notna().any()),
     )

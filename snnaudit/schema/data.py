@@ -12,6 +12,8 @@ COLUMNS = (
 )
 """Of the predictions table. Every other column is an attribute."""
 
+GATED_UNASKED = ("race", "skin_tone")
+
 
 class Removal(Record):
     """How many images of one group the cleaning rule removed, for one reason."""
@@ -35,6 +37,8 @@ class DatasetInfo(Record):
     """Each attribute's expected groups, so that an empty one is noticed."""
     gated: tuple[str, ...]
     """The attributes that the default policy gates."""
+    gated_unasked: tuple[str, ...] = GATED_UNASKED
+    """Those that the user did not name. A policy's `attributes` replaces only these."""
     intersections: tuple[tuple[str, str], ...] = ()
     """Pairs of columns to report together; one of a pair may be the target."""
     has_identities: bool = False

@@ -1,7 +1,7 @@
 """A policy: what is gated, how tightly, and what has been waived."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
@@ -132,10 +132,3 @@ class Policy(Record):
     def named_attributes(self) -> list[str]:
         ruled = [rule.attribute for rule in self.rules if rule.attribute]
         return [*(self.attributes or ()), *ruled]
-
-    def also_gating(self, attributes: Sequence[str]) -> Self:
-        """Keep what `--attribute` named, where this policy replaces the data sets' choice."""
-        if not self.attributes:
-            return self
-        gated = dict.fromkeys([*self.attributes, *attributes])
-        return self.model_copy(update={"attributes": tuple(gated)})

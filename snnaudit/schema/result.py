@@ -93,8 +93,6 @@ class Provenance(Record):
     device: str | None = None
     command: str | None = None
     """Reproduces the audit."""
-    attributes: tuple[str, ...] = ()
-    """Those that `--attribute` named, which stay gated under a later policy."""
     rejudged_by: str | None = None
     """The later command that gave this verdict, from the same predictions."""
     started: datetime

@@ -20,6 +20,7 @@ from snnaudit import SnnauditError
 from snnaudit.checkpoints import load_model
 from snnaudit.datasets import open_for_training, read_batches
 from snnaudit.network import Dynamics
+from snnaudit.schema.policy import Policy
 from tests.network.models import Lif
 
 SAMPLES = Path(__file__).parents[2] / "sample_checkpoints"
@@ -246,6 +247,25 @@ def test_an_attribute_is_gated_beside_those_of_the_policy(cli, tmp_path):
     for later in (["report", tmp_path], ["compare", tmp_path, tmp_path]):
         cli(*later, "--policy", policy, "--out", tmp_path / "later")
         assert "/group/accuracy_gap" in (tmp_path / "later/checks.csv").read_text("utf-8")
+
+
+def test_a_policy_keeps_the_attribute_that_a_set_was_registered_with(cli, tmp_path):
+    table = shades(tmp_path, 0.5, 40)
+    pd.read_csv(table).assign(race=[*"xxyy"] * 10).to_csv(table, index=False)
+    cli("data", "add", "clinic", table, "--attribute", "race")
+    result = audited(Brightness(), "clinic", attributes=(), policy=Policy(attributes=["group"]))
+    assert {check.attribute for check in result.checks} == {None, "group", "race"}
+
+
+def test_a_report_of_the_first_release_keeps_its_attribute_under_a_later_policy(cli, tmp_path):
+    table, policy, out = tmp_path / "board.csv", tmp_path / "policy.toml", tmp_path / "out"
+    table.write_text("label,prediction,sex,group\n" + "a,a,x,A\nb,b,y,B\n" * 20)
+    policy.write_text('attributes = ["sex"]')
+    stored = snnaudit.audit(predictions=table, attributes="group", out=out).model_dump(mode="json")
+    del stored["datasets"][0]["gated_unasked"]
+    (out / "report.json").write_text(json.dumps(stored))
+    cli("report", out, "--policy", policy)
+    assert "/group/accuracy_gap" in (out / "checks.csv").read_text("utf-8")
 
 
 @pytest.mark.parametrize(

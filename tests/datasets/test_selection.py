@@ -10,6 +10,7 @@ from snnaudit.datasets import (
 from snnaudit.datasets.labels import Columns
 from snnaudit.datasets.sources import register
 from snnaudit.errors import SnnauditError
+from snnaudit.schema.policy import Policy
 from tests.datasets import trees
 from tests.datasets.trees import audited, card, picture, rows, write
 
@@ -192,6 +193,22 @@ def test_a_misspelt_label_does_not_get_a_registered_set_skipped(fairface, own):
     write(own, {"labels.csv": (own / "labels.csv").read_text().replace("Female", "Femal", 1)})
     with pytest.raises(SnnauditError, match=r"Correct or empty these: Femal\."):
         select_for_audit([], card=card())
+
+
+def test_an_attribute_that_no_audited_set_has_is_refused(fairface, own):
+    register(fairface, None, Columns())
+    register(own, None, Columns(attributes=("site",)))
+    ages = audited(fairface).info.groups["age"]
+    with pytest.raises(SnnauditError, match="fairface: no column 'gendr' for --attribute"):
+        select_for_audit([], card=card("age", ages), attributes=["gendr"])
+
+
+def test_a_rule_reads_its_attribute_only_from_the_set_that_it_names(own):
+    with_column(own, "age", ["young", "old"])
+    rule = {"dataset": "Mine-2", "attribute": "age", "tolerances": {"accuracy_gap": 0.1}}
+    options = {"card": card(), "attributes": ["site"], "policy": Policy(rules=[rule])}
+    datasets, _ = select_for_audit([own, f"{own}/."], **options)
+    assert [list(one.info.groups) for one in datasets] == [["site"], ["site", "age"]]
 
 
 def test_the_cards_target_wins_over_one_saved_for_another_model(own):
