@@ -56,6 +56,8 @@ def _entry(key: str, setting: Setting) -> Iterator[str]:
         others = f"; or {_CHOICES[key]}" if key in _CHOICES else ""
         yield from _comment(f"Assumed: {setting.detail}{others}")
         yield f"# {name} = {spelled(setting.value)}"
+    elif setting.value is None:
+        yield from _comment(f"{name}: read from {setting.detail}")
     else:
         yield from (*_comment(f"Read from {setting.detail}"), f"{name} = {spelled(setting.value)}")
     yield ""

@@ -14,6 +14,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from snnaudit.checkpoints.configuration import restored
 from snnaudit.checkpoints.inert import StandIn
 from snnaudit.checkpoints.saved import NOT_THE_NETWORKS, is_plain
 from snnaudit.limits import MAX_DEPTH, MAX_KEY_LENGTH, MAX_LAYERS, MAX_TENSORS, OverLimit
@@ -28,6 +29,7 @@ _PLAIN_LAYERS = {
     *("AvgPool1d", "AvgPool2d", "MaxPool1d", "MaxPool2d", "AdaptiveAvgPool2d", "AdaptiveMaxPool2d"),
     *("Flatten", "Unflatten", "Identity", "ZeroPad2d", "ReLU", "Sigmoid", "Softmax", "LogSoftmax"),
 }
+_TORCHS_FUNCTIONS = ("torch", "torch.nn.functional", "torch._C._nn")
 _BOOKKEEPING = {*vars(nn.Module()), "mem", "syn", "spk", "reset", "v_mem", "i_syn", "v", "v_seq"}
 
 
@@ -85,12 +87,34 @@ def _tensors(module: StandIn) -> dict[str, Any]:
     return {**module.attributes.get("_parameters", {}), **module.attributes.get("_buffers", {})}
 
 
-def differences(module: StandIn, network: nn.Module) -> Iterator[tuple[str, Any, Any]]:
-    """The classes and constants, which no state dict holds, that the two do not share."""
+def _unwrapped(module: StandIn) -> StandIn:
     while module.origin.endswith("DataParallel"):
         module = module.attributes["_modules"]["module"]
+    return module
+
+
+def restore_configuration(module: StandIn, network: nn.Module) -> None:
+    """Give the user's classes the pickled values that are too deep for `differences`.
+
+    They are not compared, since a script's options also hold its paths and its learning rate.
+    """
+    copies: dict[tuple[int, int], Any] = {}  # Layers that share an object go on sharing it.
+    for layer, part in modules_of(_unwrapped(module)):
+        if frameworks.framework_named(part.origin) or "surrogate_function" in layer:
+            continue
+        built, saved = network.get_submodule(layer), {**part.attributes, **_tensors(part)}
+        for name in {*vars(built), *built._non_persistent_buffers_set} & saved.keys():
+            if name not in _BOOKKEEPING and not name.startswith("_memories"):
+                own, value = getattr(built, name), saved[name]
+                if value is not None and not is_plain(value):
+                    value = copies.setdefault((id(own), id(value)), restored(value, own))
+                    (built._buffers if name in built._buffers else vars(built))[name] = value
+
+
+def differences(module: StandIn, network: nn.Module) -> Iterator[tuple[str, Any, Any]]:
+    """The classes and constants, which no state dict holds, that the two do not share."""
     own = dict(network.named_modules(remove_duplicate=False))
-    for layer, part in modules_of(module):
+    for layer, part in modules_of(_unwrapped(module)):
         if "surrogate_function" in layer:  # It shapes only the gradient.
             continue
         # The network's own class may have been renamed, or wrapped.
@@ -99,9 +123,16 @@ def differences(module: StandIn, network: nn.Module) -> Iterator[tuple[str, Any,
             yield layer, kinds[0], kinds[1] if layer in own else "missing"
             continue
         theirs, ours = _constants(part.attributes), _constants(vars(own[layer]))
+        for name, value in vars(own[layer]).items():
+            if _is_torch_function(value) and isinstance(part.attributes.get(name), StandIn):
+                theirs[name], ours[name] = _revive(part.attributes[name]).__name__, value.__name__
         for name in theirs:
             if name in ours and theirs[name] != ours[name]:
                 yield f"{layer}.{name}".lstrip("."), theirs[name], ours[name]
+
+
+def _is_torch_function(value: Any) -> bool:
+    return inspect.isroutine(value) and value.__module__ in _TORCHS_FUNCTIONS
 
 
 def _constants(attributes: dict[str, Any]) -> dict[str, Any]:

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
 from snnaudit.checkpoints import native, nir_graph, nir_layers, pickled, saved, weights
@@ -15,7 +14,7 @@ from snnaudit.checkpoints.exported import Program, read_image
 from snnaudit.checkpoints.official import read_native, read_official
 from snnaudit.checkpoints.onnx_model import OnnxModel
 from snnaudit.checkpoints.reading import Reading, not_images
-from snnaudit.checkpoints.source import build
+from snnaudit.checkpoints.source import builds
 from snnaudit.checkpoints.unsaved import unsaved_tensors
 from snnaudit.errors import SnnauditError
 from snnaudit.limits import MAX_PADDING, OverLimit
@@ -95,11 +94,11 @@ def _read_torch(container: Container, answers: Answers, source: str | None) -> R
         return reading
     saved.read_timesteps(options, answers)
     if source:
+        networks = builds(source, options, saved.exact_arguments(entries), answers)
         try:
-            if (network := build(source, options, answers)) is not None:
+            if (network := next(networks)) is not None:
                 _fill(network, found, container, reading, answers)
-                twin = _again(source, options, answers) if unsaved_tensors(network) else None
-                if twin is not None:
+                if unsaved_tensors(network) and (twin := next(networks)) is not None:
                     _fill(twin, found, container, reading, answers)
                     reading.rebuilt = unsaved_tensors(twin)
             reading.network = network
@@ -127,12 +126,6 @@ def _read_torch(container: Container, answers: Answers, source: str | None) -> R
     reading.needs = "--source FILE.py:CLASS"
     reading.obstacle = f"holds {unknown}. Name its class with {reading.needs}."
     return reading
-
-
-def _again(source: str, options: Mapping[str, Any], answers: Answers) -> nn.Module | None:
-    with torch.random.fork_rng(devices=[]):
-        torch.rand(1)  # Else it would draw the very same numbers.
-        return build(source, options, answers)
 
 
 def _fill(

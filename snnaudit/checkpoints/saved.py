@@ -1,7 +1,7 @@
 """What a training script saved beside the weights."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from torch import Tensor
@@ -35,6 +35,13 @@ def arguments(entries: Mapping[str, Any]) -> dict[str, Any]:
     return next(filter(None, (plain_values(entries.get(key)) for key in _ARGUMENT_ENTRIES)), {})
 
 
+def exact_arguments(entries: Mapping[str, Any]) -> dict[str, Any]:
+    """Lightning's. In a script's other options, None may only mean that nothing was typed."""
+    found = entries.get("hyper_parameters")
+    items = found.items() if isinstance(found, Mapping) else ()
+    return {name: value for name, value in items if isinstance(name, str)}
+
+
 def accuracy(entries: Mapping[str, Any]) -> float | None:
     for key, value in entries.items():
         by_timm = key == "metric" and arguments(entries).get("eval_metric") == "top1"
@@ -61,7 +68,7 @@ def read_normalisation(entries: Mapping[str, Any], answers: Answers) -> None:
 
 
 def read_classes(entries: Mapping[str, Any], answers: Answers) -> None:
-    """The card may rename the classes, but not put the same names in another order."""
+    """The card may rename the classes, but not move a saved name to another place."""
     for key in _CLASS_ENTRIES:
         names = entries.get(key)
         if isinstance(names, Mapping) and all(type(place) is int for place in names.values()):
@@ -69,8 +76,12 @@ def read_classes(entries: Mapping[str, Any], answers: Answers) -> None:
         if not isinstance(names, list | tuple) or len(names) < 2:
             continue
         if all(isinstance(name, str) for name in names):
-            theirs = [name.casefold() for name in names]
-            ours = [name.casefold() for name in answers["classes"] or ()]
-            if not ours or (ours != theirs and set(ours) == set(theirs)):
+            theirs, ours = _places(names), _places(answers["classes"] or ())
+            moved = any(theirs.get(name, place) != place for name, place in ours.items())
+            if not ours or (moved and len(ours) == len(theirs)):
                 answers.read("classes", tuple(names), f"the saved '{key}'")
             return
+
+
+def _places(names: Iterable[str]) -> dict[str, int]:
+    return {re.sub("[ _]", "", name.casefold()): place for place, name in enumerate(names)}

@@ -1,12 +1,11 @@
 """Build a network with the user's own code. Only `--source` leads here."""
 
-import importlib
-import inspect
+import importlib.util
 import sys
 import types
 import uuid
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext, redirect_stdout
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext, redirect_stdout, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,7 @@ from torch import nn
 from torch.overrides import TorchFunctionMode
 
 from snnaudit.checkpoints.answers import Answers
-from snnaudit.checkpoints.saved import NOT_THE_NETWORKS, TIMESTEP_NAMES, is_plain
+from snnaudit.checkpoints.arguments import settle_arguments
 from snnaudit.errors import SnnauditError
 from snnaudit.network import frameworks
 from snnaudit.network.frameworks.spikingjelly import without_cupy
@@ -25,8 +24,14 @@ from snnaudit.network.frameworks.spikingjelly import without_cupy
 _neighbours: set[str] = set()
 
 
-def build(source: str, saved: Mapping[str, Any], answers: Answers) -> nn.Module | None:
-    """The network that `source` makes, or None while one of its arguments is unknown."""
+def builds(
+    source: str, saved: Mapping[str, Any], exact: Mapping[str, Any], answers: Answers
+) -> Iterator[nn.Module | None]:
+    """The network that `source` makes and then, if asked, the one that a second run makes.
+
+    None while an argument is unknown. `saved` are the file's arguments that a card could state,
+    and `exact` all those with which Lightning would call the class.
+    """
     where, _, name = source.rpartition(":")
     if not where or not name.isidentifier():
         raise SnnauditError(
@@ -36,25 +41,46 @@ def build(source: str, saved: Mapping[str, Any], answers: Answers) -> nn.Module 
     if is_file and not Path(where).is_file():
         raise SnnauditError(f"{where}: no such file. Check the path given to --source.")
     folder = Path(where).resolve().parent if is_file else Path.cwd()
-    with _running(source, folder), _own_neighbours(folder) if is_file else nullcontext():
-        module = _import(where, is_file)
-        factory = getattr(module, name, None)
-        if not callable(factory):
-            raise SnnauditError(f"{where}: has no class or function '{name}'.{_offers(module)}")
-        if isinstance(factory, nn.Module):
-            answers.refuse_unused("settings", f"{name} is built already")
-            return frameworks.clone(factory)
-        if not _settle_arguments(factory, name, saved, answers):
-            return None
-        with without_cupy():
-            network = factory(**answers.table("settings"))
+    neighbours = partial(_own_neighbours, folder) if is_file else nullcontext
+    load = partial(_run_file, Path(where)) if is_file else partial(importlib.import_module, where)
+    with _running(source, folder), neighbours():
+        module = _import(load)
+        network = _make(module, source, saved, exact, answers)
+    yield network
+
+    with _running(source, folder), _keeping_imports(), neighbours():
+        torch.rand(1)  # Else it would draw the very same numbers.
+        # Some lines, such as set_start_method(), work only once in a process.
+        with suppress(Exception):
+            module = _import(load if is_file else partial(_run_again, module))
+        network = _make(module, source, saved, exact, answers)
+    yield network
+
+
+def _make(
+    module: types.ModuleType,
+    source: str,
+    saved: Mapping[str, Any],
+    exact: Mapping[str, Any],
+    answers: Answers,
+) -> nn.Module | None:
+    where, _, name = source.rpartition(":")
+    factory = getattr(module, name, None)
+    if not callable(factory):
+        raise SnnauditError(f"{where}: has no class or function '{name}'.{_offers(module)}")
+    if isinstance(factory, nn.Module):
+        answers.refuse_unused("settings", f"{name} is built already")
+        return frameworks.clone(factory)
+    if (arguments := settle_arguments(factory, name, saved, exact, answers)) is None:
+        return None
+    with without_cupy():
+        network = factory(**arguments)
     if not isinstance(network, nn.Module):
         raise SnnauditError(f"{source}: gives a {type(network).__name__}, not a torch.nn.Module.")
     return network
 
 
-def _import(where: str, is_file: bool) -> types.ModuleType:
-    load = partial(_run_file, Path(where)) if is_file else partial(importlib.import_module, where)
+def _import(load: Callable[[], types.ModuleType]) -> types.ModuleType:
     try:
         return load()
     except (ImportError, AssertionError) as error:
@@ -73,6 +99,12 @@ def _run_file(path: Path) -> types.ModuleType:
     return module
 
 
+def _run_again(module: Any) -> types.ModuleType:
+    twin = importlib.util.module_from_spec(module.__spec__)
+    module.__spec__.loader.exec_module(twin)
+    return twin
+
+
 def _offers(module: types.ModuleType) -> str:
     networks = [
         name
@@ -83,37 +115,13 @@ def _offers(module: types.ModuleType) -> str:
     return f" It defines {', '.join(networks)}." if networks else ""
 
 
-def _settle_arguments(factory: Any, name: str, saved: Mapping[str, Any], answers: Answers) -> bool:
-    complete = True
-    for key, parameter in inspect.signature(factory).parameters.items():
-        if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
-            continue
-        setting, default = f"settings.{key}", parameter.default
-        # A default of 1 or 0.001 is a temperature, or the length of a step.
-        counts_steps = key in TIMESTEP_NAMES and (
-            default in (None, parameter.empty) or (type(default) is int and default > 1)
-        )
-        follows_card = counts_steps and answers.is_overridden("timesteps")
-        if key in saved and key not in NOT_THE_NETWORKS and not follows_card:
-            answers.read_argument(setting, saved[key], "the saved arguments")
-        elif counts_steps and answers["timesteps"]:
-            answers.assume(setting, answers["timesteps"], "the same as timesteps")
-        elif is_plain(default) and key not in NOT_THE_NETWORKS:
-            answers.assume(setting, default, f"the default of {name}")
-        elif default is parameter.empty and counts_steps:
-            complete &= answers[setting] is not None  # timesteps is asked for anyway
-        elif default is parameter.empty:
-            complete &= answers.require(setting, f"an argument of {name}") is not None
-    return complete
-
-
 @contextmanager
 def _running(source: str, folder: Path) -> Iterator[None]:
     """Run as a script with no arguments would, but on the CPU and off standard output."""
     arguments, sys.argv = sys.argv, [source]
     sys.path.insert(0, str(folder))
     try:
-        with redirect_stdout(sys.stderr), torch.random.fork_rng(devices=[]), _OnCpu():
+        with redirect_stdout(sys.stderr), torch.random.fork_rng(devices=[]), OnCpu():
             yield
     except SnnauditError:
         raise
@@ -147,7 +155,20 @@ def _own_neighbours(folder: Path) -> Iterator[None]:
                 _neighbours.add(package.name)
 
 
-class _OnCpu(TorchFunctionMode):
+@contextmanager
+def _keeping_imports() -> Iterator[None]:
+    """The audited network is the first run's, and its methods may import its neighbours."""
+    modules, neighbours = dict(sys.modules), set(_neighbours)
+    try:
+        yield
+    finally:
+        sys.modules.update(modules)
+        _neighbours.update(neighbours)
+
+
+class OnCpu(TorchFunctionMode):
+    """Keeps code that asks for a GPU on the CPU."""
+
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func is torch.Tensor.cuda:
             return args[0]

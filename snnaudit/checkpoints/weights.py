@@ -8,7 +8,13 @@ import torch
 from torch import Tensor, nn
 
 from snnaudit.checkpoints.inert import StandIn
-from snnaudit.checkpoints.pickled import differences, is_module, state_of, unsaved_of
+from snnaudit.checkpoints.pickled import (
+    differences,
+    is_module,
+    restore_configuration,
+    state_of,
+    unsaved_of,
+)
 from snnaudit.checkpoints.unsaved import unsaved_tensors
 from snnaudit.errors import SnnauditError
 from snnaudit.limits import MAX_TENSORS, MAX_VALUES, OverLimit, check_expansion
@@ -120,6 +126,7 @@ def load_into(network: nn.Module, weights: Any, state: State) -> None:
         _load_unsaved(network, unsaved_of(weights))
         if found := next(differences(weights, network), None):
             raise _differing(*found)
+        restore_configuration(weights, network)
 
 
 def _load_unsaved(network: nn.Module, pickled: State) -> None:

@@ -51,6 +51,29 @@ def test_one_that_is_seeded_unused_or_pickled_loads(kind, whole, saved):
     assert torch.equal(loaded.module(images()), net(images()))
 
 
+SCRIPT = f"import torch\nfrom {__name__} import Reservoir\n"
+
+
+def test_a_script_with_a_line_that_works_only_once_loads(saved, tmp_path):
+    (tmp_path / "net.py").write_text(f"{SCRIPT}open({str(tmp_path / 'log')!r}, 'x').close()")
+    net = lively(lambda: Reservoir("seeded"))
+    given, source = card(settings={"kind": "seeded"}), f"{tmp_path / 'net.py'}:Reservoir"
+    loaded = load_model(saved(net.state_dict()), card=given, source=source)
+    assert torch.equal(loaded.module(images()), net(images()))
+
+
+def test_a_module_named_by_its_package_is_run_again_like_a_file(saved, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "seeded_script.py").write_text(f"{SCRIPT}torch.manual_seed(1)")
+    (tmp_path / "chance_script.py").write_text(f"{SCRIPT}net = Reservoir()")
+    net = lively(Reservoir)
+    path = saved(net.state_dict())
+    loaded = load_model(path, card=card(), source="seeded_script:Reservoir")
+    assert torch.equal(loaded.module(images()), net(images()))
+    with pytest.raises(SnnauditError, match="lacks 'mix'"):
+        load_model(path, card=card(), source="chance_script:net")
+
+
 def sinabs_net(layer=sl.IAF, **options):
     return nn.Sequential(nn.Flatten(2), nn.Linear(PIXELS, 3), layer(**options))
 

@@ -1,0 +1,62 @@
+"""The arguments with which the user's class or function is called."""
+
+from collections.abc import Mapping
+from inspect import Parameter, signature
+from typing import Any
+
+from snnaudit.checkpoints.answers import Answers
+from snnaudit.checkpoints.configuration import restored
+from snnaudit.checkpoints.saved import NOT_THE_NETWORKS, TIMESTEP_NAMES, is_plain
+from snnaudit.schema.model import Setting
+
+_SAVED = "the saved arguments"
+
+
+def settle_arguments(
+    factory: Any, name: str, saved: Mapping[str, Any], exact: Mapping[str, Any], answers: Answers
+) -> dict[str, Any] | None:
+    """None while one of them is unknown."""
+    complete, beyond_cards = True, dict[str, Any]()
+    for key, default in _defaults(factory, exact).items():
+        setting = f"settings.{key}"
+        # A default of 1 or 0.001 is a temperature, or the length of a step.
+        counts_steps = key in TIMESTEP_NAMES and (
+            default in (None, Parameter.empty) or (type(default) is int and default > 1)
+        )
+        follows_card = counts_steps and answers.is_overridden("timesteps")
+        if key in saved and key not in NOT_THE_NETWORKS and not follows_card:
+            answers.read_argument(setting, saved[key], _SAVED)
+        elif counts_steps and answers["timesteps"]:
+            answers.assume(setting, answers["timesteps"], "the same as timesteps")
+        elif answers[setting] is None and (found := _none_or_table(key, default, exact)):
+            beyond_cards |= found
+            what = "None" if found[key] is None else "a table"
+            answers.record(Setting(name=setting, origin="read", detail=f"{_SAVED}, as {what}"))
+        elif is_plain(default) and key not in NOT_THE_NETWORKS:
+            answers.assume(setting, default, f"the default of {name}")
+        elif default is Parameter.empty and counts_steps:
+            complete &= answers[setting] is not None  # timesteps is asked for anyway
+        elif default is Parameter.empty:
+            complete &= answers.require(setting, f"an argument of {name}") is not None
+    return beyond_cards | answers.table("settings") if complete else None
+
+
+def _defaults(factory: Any, exact: Mapping[str, Any]) -> dict[str, Any]:
+    """By parameter. Lightning hands all that it saved to a module that takes **kwargs."""
+    defaults: dict[str, Any] = {}
+    for key, parameter in signature(factory).parameters.items():
+        if parameter.kind is Parameter.VAR_KEYWORD and hasattr(factory, "load_from_checkpoint"):
+            defaults |= {k: None for k in exact if k not in defaults and not k.startswith("_")}
+        elif parameter.kind not in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD):
+            defaults[key] = parameter.default
+    return defaults
+
+
+def _none_or_table(key: str, default: Any, exact: Mapping[str, Any]) -> dict[str, Any]:
+    """The saved argument under its key, where that is None or a table, and else nothing."""
+    if key not in exact or key in NOT_THE_NETWORKS or is_plain(exact[key]):
+        return {}
+    if exact[key] is None:
+        return {key: None}
+    own = None if default is Parameter.empty else default
+    return {} if (table := restored(exact[key], own)) is own else {key: table}

@@ -1,0 +1,97 @@
+"""Settings that a file holds in another form than a plain argument or attribute."""
+
+from argparse import Namespace
+from dataclasses import dataclass
+
+import pytest
+import torch
+from spikingjelly.activation_based import neuron
+from torch import nn
+
+from snnaudit.checkpoints import load_model
+from snnaudit.checkpoints.draft import draft_card
+from snnaudit.errors import SnnauditError
+from tests.checkpoints.helpers import PIXELS, card, images, lively, origins, repeated
+
+SOURCE = f"{__name__}:Net"
+OPTIONS = {"layers": [{"gain": 1.0, "act": torch.relu}], "device": "cpu"}
+
+
+@dataclass(frozen=True)
+class Scale:
+    value: float = 1.0
+
+
+class Net(nn.Module):
+    def __init__(self, args=None, options=OPTIONS, v_reset=0.0, act=torch.relu, shifts=(0, 0, 1)):
+        super().__init__()
+        self.first, self.last = nn.Linear(PIXELS, 12), nn.Linear(12, 3)
+        self.fire = neuron.IFNode(v_reset=v_reset, step_mode="m")
+        self._args, self.options, self.act = args or Namespace(gain=1.0), options, act
+        self.mean, self.scale = torch.full((1, 3, 1, 1), float(shifts[0])), Scale(shifts[2])
+        self.register_buffer("floor", torch.tensor(float(shifts[1])), persistent=False)
+
+    def forward(self, x):
+        layer = self.options["layers"][0]
+        x = self.first((x - self.mean).to(self.options["device"]).flatten(1)) - self.floor
+        x = layer["act"](self.act(x)) * self._args.gain * layer["gain"] * self.scale.value
+        return self.last(self.fire(repeated(x))).mean(0)
+
+
+class Lit(Net):
+    load_from_checkpoint = None
+
+    def __init__(self, **kwargs):
+        super().__init__(**kwargs)
+
+
+TABLES = [
+    {"args": Namespace(gain=0.5, lr=0.1, out="runs/7")},
+    {"options": {"layers": [{"gain": 0.5, "act": torch.relu}], "device": "cpu"}},
+]
+
+
+def assert_loads_as_trained(loaded, arguments):
+    expected = lively(lambda: Net(**arguments))(images())
+    assert not torch.equal(lively(Net)(images()), expected)
+    assert torch.equal(loaded.module(images()), expected)
+
+
+@pytest.mark.parametrize(
+    "arguments", [*TABLES, *({"shifts": s} for s in [(0.3, 0, 1), (0, 0.3, 1), (0, 0, 0.5)])]
+)
+def test_a_pickled_models_configuration_is_loaded(arguments, saved):
+    net = lively(lambda: Net(**arguments))
+    net.options = net.options | {"device": "cuda:1"}
+    assert_loads_as_trained(load_model(saved(net), card=card(), source=SOURCE), arguments)
+    assert OPTIONS["layers"][0]["gain"] == 1
+
+
+def test_a_pickled_activation_must_be_the_codes(saved):
+    with pytest.raises(SnnauditError, match="'act' is tanh in the file and relu in the code"):
+        load_model(saved(Net(act=torch.tanh)), card=card(), source=SOURCE)
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [
+        *(("Net", each) for each in TABLES),
+        ("Net", {"v_reset": None}),
+        ("Lit", {"v_reset": None}),
+        ("Lit", {"v_reset": 0.9}),
+    ],
+)
+def test_lightnings_arguments_reach_the_class(name, arguments, saved):
+    state = lively(lambda: Net(**arguments)).state_dict()
+    path = saved({"state_dict": state, "hyper_parameters": arguments})
+    loaded = load_model(path, card=card(), source=f"{__name__}:{name}")
+    assert_loads_as_trained(loaded, arguments)
+    assert origins(loaded)[f"settings.{next(iter(arguments))}"] == "read"
+    assert "null" not in draft_card(loaded.info.settings)
+
+
+def test_a_card_that_renames_one_class_cannot_move_the_others(saved):
+    path = saved({"net": Net().state_dict(), "classes": ["East_Asian", "Latino_Hispanic", "White"]})
+    load_model(path, card=card(classes=["East Asian", "Latino", "White"]), source=SOURCE)
+    with pytest.raises(SnnauditError, match="by the saved 'classes'"):
+        load_model(path, card=card(classes=["Latino", "East Asian", "White"]), source=SOURCE)
