@@ -71,7 +71,7 @@ class Product(nn.Module):
         self.matrix = nn.Parameter(layer.weight.detach().T.clone())
 
     def forward(self, x):
-        return x @ self.matrix
+        return x.cuda() @ self.matrix
 
 
 @pytest.mark.parametrize(
