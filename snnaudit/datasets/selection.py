@@ -78,7 +78,7 @@ def select_for_audit(
         if training_hashes and not (catalog.synthetic and name == HELD_OUT):
             if not split and name == HELD_OUT and not (catalog.held_out or catalog.identity):
                 require_training_copy(part, training_hashes)
-            part = leave_out_seen(part, training_hashes)
+            part = leave_out_seen(part, whole, training_hashes)
         elif len(part) == len(whole) and TRAIN in catalog.parts:
             part = part.noting(f"The audited images of {catalog.name} include its training part.")
         datasets.append(sample(part, limit).described(name=title))

@@ -16,21 +16,28 @@ from snnaudit.schema.card import Card
 from snnaudit.text import listed
 
 
-def leave_out_seen(part: Dataset, hashes: Collection[str]) -> Dataset:
+def leave_out_seen(part: Dataset, whole: Dataset, hashes: Collection[str]) -> Dataset:
     """Leave out, and count, the files with these hashes and other pictures of the same people."""
-    seen = np.array([digest in hashes for digest in content_hashes(part)], bool)
-    people = part.table["identity"]
-    familiar = seen | people.isin(people[seen].dropna()).to_numpy(bool)
+
+    def were_seen(images: Dataset) -> np.ndarray:
+        return np.array([digest in hashes for digest in content_hashes(images)], bool)
+
+    seen, people = were_seen(part), part.table["identity"]
+    # A split that was not made by person has their training pictures in another part.
+    outside = ~whole.table["image"].isin(part.table["image"])
+    others = whole.take((outside & whole.table["identity"].isin(people.dropna())).to_numpy(bool))
+    known = {*people[seen].dropna(), *others.table["identity"][were_seen(others)]}
+    familiar = seen | people.isin(known).to_numpy(bool)
     if familiar.all():
         raise SnnauditError(
             f"{part.info.name}: the model was trained on every one of these images, or on the "
             "people in them. Audit it on others."
         )
     rest = part.take(~familiar).described(seen_in_training=int(seen.sum()))
-    if others := int(familiar.sum() - seen.sum()):
+    if further := int(familiar.sum() - seen.sum()):
         rest = rest.noting(
             f"Further images of {part.info.name} left out because the model was trained on other "
-            f"pictures of the same people: {others:,}."
+            f"pictures of the same people: {further:,}."
         )
     return replace(rest, spare=part.spare or part.take(seen))
 

@@ -130,6 +130,15 @@ def test_seen_images_and_people_are_left_out_before_the_sample_is_drawn(own):
         audited(own, **options)
 
 
+def test_people_seen_in_the_training_part_are_left_out_of_the_test_part(own):
+    with_column(own, "split", ["train"] * 10 + ["test"] * 20)
+    with_column(own, "identity", [*"abcdefghi", "", *"abcdefghi", "", *"klmnopqrst"])
+    hashes = content_hashes(open_for_training(own, target="gender"))[1:]
+    dataset = audited(own, attributes=["site"], trained_by_us=True, training_hashes=hashes)
+    assert images(dataset) == [f"img/{n}.png" for n in (10, *range(19, 30))]
+    assert dataset.info.notes[0].endswith("same people: 8.")
+
+
 def test_another_copy_of_the_training_set_has_no_known_held_out_part(utkface, tmp_path):
     trained = open_for_training(utkface)
     options = {"trained_by_us": True, "training_hashes": content_hashes(trained)}
