@@ -151,7 +151,9 @@ def _codes(column: pd.Series, names: Sequence[str]) -> np.ndarray:
 def _people(identity: pd.Series, content: pd.Series) -> np.ndarray | None:
     """Number the independent cases: a person, else a file's content. None if all images are."""
     count = len(identity)
-    people, copies = pd.factorize(identity)[0], pd.factorize(content)[0]
+    people, copies = pd.factorize(identity.astype("string"), sort=True)[0], pd.factorize(content)[0]
+    # Copies of one file are one person's, whatever identities the table gives them.
+    people = np.where(copies >= 0, pd.Series(people).groupby(copies).transform("max"), people)
     unnamed = np.where(copies >= 0, count + copies, 2 * count + np.arange(count))
     people = pd.factorize(np.where(people >= 0, people, unnamed))[0]
     return people if count and people.max() + 1 < count else None
