@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -52,7 +52,7 @@ class Options:
     def __post_init__(self) -> None:
         for name in ("data", "hardware", "conditions", "attributes"):
             value = getattr(self, name)
-            several = isinstance(value, list | tuple)
+            several = isinstance(value, Collection | Iterator) and not isinstance(value, str)
             object.__setattr__(
                 self, name, tuple(value) if several else () if value is None else (value,)
             )

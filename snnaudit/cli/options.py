@@ -8,7 +8,11 @@ from typer.core import TyperCommand
 
 from snnaudit.errors import SnnauditError
 
-_INPUTS = {"--predictions", "--policy", "--baseline", "--split", "--data", "--hw"}
+_INPUTS = {
+    *("--predictions", "--policy", "--baseline", "--split", "--data", "--hw"),
+    *("--card", "--target", "--identity"),
+}
+"""Two of these could be meant to add up. A second setting, such as --limit, overrides the first."""
 
 
 class EveryInput(TyperCommand):
@@ -19,7 +23,7 @@ class EveryInput(TyperCommand):
         for one in given:
             if one.opts[0] in _INPUTS and not one.multiple and given.count(one) > 1:
                 raise SnnauditError(
-                    f"`snnaudit {self.name}` takes one {one.opts[0]}, and got {given.count(one)}. "
+                    f"`{ctx.command_path}` takes one {one.opts[0]}, and got {given.count(one)}. "
                     "Run it once for each, or combine them."
                 )
         return super().parse_args(ctx, args)

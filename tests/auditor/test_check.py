@@ -213,7 +213,13 @@ def test_bad_input_exits_2_with_one_message_and_no_stale_report(
 
 @pytest.mark.parametrize(
     ("command", "option"),
-    [(["check"], "--predictions"), (["report", "x"], "--policy"), (["sweep", "x"], "--hw")],
+    [
+        (["check"], "--predictions"),
+        (["check"], "--identity"),
+        (["report", "x"], "--policy"),
+        (["sweep", "x"], "--hw"),
+        (["data", "add", "x"], "--identity"),
+    ],
 )
 def test_a_second_input_does_not_replace_the_first(cli, command, option):
     done = cli(*command, option, "a", f"{option}=b")
@@ -247,6 +253,19 @@ def test_an_attribute_is_gated_beside_those_of_the_policy(cli, tmp_path):
     for later in (["report", tmp_path], ["compare", tmp_path, tmp_path]):
         cli(*later, "--policy", policy, "--out", tmp_path / "later")
         assert "/group/accuracy_gap" in (tmp_path / "later/checks.csv").read_text("utf-8")
+
+
+def test_a_repeatable_option_may_be_any_collection_or_a_generator(tmp_path):
+    shades(tmp_path, 0.5, 40)
+    result = audited(Brightness(), tmp_path.glob("*.csv"), attributes={"group"})
+    assert [(info.name, info.gated) for info in result.datasets] == [("labels", ("group",))]
+
+
+def test_copies_of_a_file_are_no_more_evidence_under_other_identities(tmp_path):
+    rows = [f"{'ab'[n % 2]},{'ab'[n % 2]},{'AB'[n // 2 % 2]},{n % 8},{n}" for n in range(2000)]
+    table = tmp_path / "board.csv"
+    table.write_text("\n".join(["label,prediction,race,hash,identity", *rows]))
+    assert snnaudit.audit(predictions=table).verdict == "inconclusive"
 
 
 def test_a_policy_keeps_the_attribute_that_a_set_was_registered_with(cli, tmp_path):

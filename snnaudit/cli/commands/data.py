@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from snnaudit.cli.options import Attributes, Identity, PolicyFile, Target
+from snnaudit.cli.options import Attributes, EveryInput, Identity, PolicyFile, Target
 from snnaudit.errors import SnnauditError
 from snnaudit.text import printable
 
@@ -39,7 +39,7 @@ def list_sets() -> None:
         _say(f"{name:<{max(map(len, places))}}  {place}")
 
 
-@command.command()
+@command.command(cls=EveryInput)
 def add(
     words: Annotated[list[str], typer.Argument(metavar="[NAME] PATH", show_default=False)],
     target: Target = None,
@@ -62,7 +62,7 @@ def remove(name: str) -> None:
     _say(f"Forgot {name}. Its files are untouched.")
 
 
-@command.command()
+@command.command(cls=EveryInput)
 def stats(
     data: Data,
     split: Split = None,
@@ -92,7 +92,7 @@ def stats(
     print_stats(found, rules)
 
 
-@command.command()
+@command.command(cls=EveryInput)
 def clean(
     data: Data,
     out: Annotated[
