@@ -45,7 +45,9 @@ class Evidence:
         def rest(tally: Tally) -> Tally:
             named = np.array([name in groups for name in tally.names], dtype=bool)
             if only_small:
-                named &= are_small(tally.total) | np.isinf(tally.design)
+                # A large group does not become small by losing its images.
+                one_person = np.isinf(tally.design) & (tally.missing < MIN_IMAGES)
+                named &= are_small(tally.total + tally.missing) | one_person
             return tally.take(~named)
 
         return self.mapped(rest)

@@ -1,5 +1,6 @@
 """Accuracy in the subgroups of two attributes, where noise alone always makes one look worst."""
 
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -63,7 +64,7 @@ def _lagging(tally: Tally) -> tuple[int | None, list[int]]:
     weighted = (tally.total * np.where(usable, tally.design, tally.total)).astype(float)
     others = tally.counts.sum(axis=0) - tally.counts
     design = (weighted.sum() - weighted) / others.sum(axis=1)
-    rest = Tally(tally.names, others, design, tally.worst, tally.best).normal()
+    rest = replace(tally, counts=others, design=design).normal()
     error = np.sqrt(own.variance + rest.variance)
     lead = rest.centre - own.centre + critical * error - own.slack - rest.slack
     # Shrinking a small, flawless subgroup towards one half must not put it behind.

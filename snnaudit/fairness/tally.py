@@ -45,6 +45,8 @@ class Tally:
     worst: np.ndarray
     """Like `counts`, for the images that might belong to a group, each at its lowest outcome."""
     best: np.ndarray
+    missing: np.ndarray
+    """How many of those are known to be the group's own."""
     paired: bool = False
 
     @classmethod
@@ -52,7 +54,7 @@ class Tally:
         """Independent images, none of them open."""
         counts = np.stack([0.0 * successes, totals - successes, successes], axis=-1)
         names = tuple(map(str, range(counts.shape[-2])))
-        return cls(names, counts, np.ones(len(names)), 0 * counts, 0 * counts)
+        return cls(names, counts, np.ones(len(names)), 0 * counts, 0 * counts, 0 * totals)
 
     @property
     def total(self) -> np.ndarray:
@@ -66,9 +68,9 @@ class Tally:
 
     def take(self, kept: np.ndarray) -> "Tally":
         names = tuple(name for name, keep in zip(self.names, kept, strict=True) if keep)
-        parts = (self.counts, self.design, self.worst, self.best)
-        counts, design, worst, best = (part[kept] for part in parts)
-        return Tally(names, counts, design, worst, best, self.paired)
+        parts = (self.counts, self.design, self.worst, self.best, self.missing)
+        counts, design, worst, best, missing = (part[kept] for part in parts)
+        return Tally(names, counts, design, worst, best, missing, self.paired)
 
     def occupied(self) -> "Tally":
         return self.take(self.total > 0)
@@ -140,7 +142,8 @@ class Grouping:
 
         design = self._design(outcomes, counted[:-1])
         worst, best = possible(outcomes.worst), possible(outcomes.best)
-        return Tally(self.names, counted[:-1], design, worst, best, outcomes.paired)
+        missing = self.count(outcomes.open)[:-1]
+        return Tally(self.names, counted[:-1], design, worst, best, missing, outcomes.paired)
 
     def _design(self, outcomes: Outcomes, counts: np.ndarray) -> np.ndarray:
         """The cluster-robust variance over the binomial one, with a small-sample t factor."""

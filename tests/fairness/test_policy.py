@@ -198,6 +198,14 @@ def test_a_groups_waiver_does_not_excuse_a_large_group_in_doubt(size, verdict):
     assert ("The policy leaves out Black." in gap.detail) == (verdict == "pass")
 
 
+@pytest.mark.parametrize("left", [0, 1, 12])
+def test_a_groups_waiver_does_not_excuse_a_large_group_whose_predictions_are_missing(left):
+    table = predict(samples({"Asian": 1500, "Black": 800, "White": 1500}))
+    table.loc[table.index[table["race"] == "Black"][left:], "prediction"] = None
+    found = judged(table, {"waivers": [{"group": "Black", "reason": "Few images."}]})
+    assert found.verdict == "inconclusive"
+
+
 def test_waiving_one_of_two_groups_leaves_no_evidence():
     table = predict(samples({"Black": 12, "White": 1500}))
     found = judged(table, {"waivers": [{"group": "Black", "reason": "Only 12 images."}]})
