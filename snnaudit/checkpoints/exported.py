@@ -29,6 +29,8 @@ _SYNAPSES |= {"convolution", "_convolution", "conv2d", "linear", "addmm", "mm", 
 _RANDOM = ("rand", "bernoulli", "multinomial", "uniform", "normal")
 UNSEEN = "unseen"
 """The name of an operation that could hide neurons, such as a loop."""
+IN_TRAINING = "in training"
+"""The name of a BatchNorm that has learnt statistics and does not use them."""
 
 
 class Exported(BlackBox):
@@ -119,7 +121,7 @@ def read_image(shape: Sequence[int | None], answers: Answers, where: str) -> Non
 
 
 def check_dynamics(operations: Iterable[Operation], answers: Answers) -> None:
-    """Refuse an export that has no spikes, has lost its state, or draws random numbers.
+    """Refuse an export that has no spikes, has lost its state, draws numbers or is still training.
 
     Where state is carried, one threshold's result reaches another's with no synapse between.
     """
@@ -139,6 +141,11 @@ def check_dynamics(operations: Iterable[Operation], answers: Answers) -> None:
         raise SnnauditError(
             f"{answers.model}: draws random numbers, so an audit could not be repeated. Export it "
             'to take the input spikes, and set encoding = "rate" in the card.'
+        )
+    if IN_TRAINING in names:
+        raise SnnauditError(
+            f"{answers.model}: was exported in training mode, so BatchNorm ignores what it has "
+            "learnt. Call eval() on the model, and export it again."
         )
     if UNSEEN in names:
         return
@@ -212,6 +219,9 @@ class _Log(TorchDispatchMode):
             func.overloadpacket.__name__.removesuffix("_") if func.namespace == "aten" else UNSEEN
         )
         name = (kwargs or {}).get("rounding_mode") or name
+        # Its arguments are the input, weight, bias, running mean, running variance and mode.
+        if "batch_norm" in name and len(args) > 5 and args[5] is True and args[3] is not None:
+            name = IN_TRAINING
         self.operations.append((name, leaves(args, Tensor), leaves(result, Tensor)))
         return result
 

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from snnaudit.checkpoints.answers import Answers
 from snnaudit.checkpoints.containers import optional_library
-from snnaudit.checkpoints.exported import UNSEEN, Exported, Operation, check_dynamics
+from snnaudit.checkpoints.exported import IN_TRAINING, UNSEEN, Exported, Operation, check_dynamics
 from snnaudit.errors import SnnauditError
 from snnaudit.limits import MAX_ONNX_BYTES, MAX_VALUES, OverLimit, check_expansion, in_units
 
@@ -35,11 +35,15 @@ class OnnxModel(Exported):
         super().__init__([side.dim_value or None for side in tensor.shape.dim], answers)
         self._path, self._model, self._input = path, model, inputs[0].name
         self._dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)
+        self._takes_integers = self._dtype.kind in "iu"
+        if self._takes_integers and answers["input.encoding"] in (None, "direct"):
+            _require_whole_pixels(answers)
         self._session: Any = None
 
     def run(self, x: Tensor) -> list[Tensor]:
         if self._session is None:
             self._session = self._start()
+        x = x.round() if self._takes_integers else x
         results = self._session.run(None, {self._input: x.numpy(force=True).astype(self._dtype)})
         return [torch.from_numpy(result).to(x.device, torch.float32) for result in results]
 
@@ -75,6 +79,14 @@ class OnnxModel(Exported):
             dtype = numpy_helper.to_array(tensor).dtype
             tensor.CopyFrom(numpy_helper.from_array(values.astype(dtype), tensor.name))
         return twin
+
+
+def _require_whole_pixels(answers: Answers) -> None:
+    if any(abs(std * 255 - 1) > 1e-3 for std in answers["input.std"] or ()):
+        raise SnnauditError(
+            f"{answers.model}: takes whole numbers, which normalised pixels are not. For pixels "
+            f"from 0 to 255, set mean = 0 and std = {1 / 255:.9f} in {answers.card_name}."
+        )
 
 
 def _load(onnx: Any, path: Path) -> tuple[Any, tuple[Path, ...]]:
@@ -138,7 +150,10 @@ def _nodes(graph: Any) -> Iterator[Any]:
 def _operations(model: Any) -> Iterator[Operation]:
     for node in _nodes(model.graph):
         plain = node.domain in ("", "ai.onnx") and node.op_type not in ("Loop", "Scan")
-        yield node.op_type.lower() if plain else UNSEEN, node.input, node.output
+        name = node.op_type.lower() if plain else UNSEEN
+        if name == "batchnormalization" and len(node.output) > 1:  # Its new statistics.
+            name = IN_TRAINING
+        yield name, node.input, node.output
 
 
 def _synapses(model: Any) -> list[tuple[str, Any, bool]]:

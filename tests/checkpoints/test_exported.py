@@ -164,3 +164,31 @@ def test_the_digest_covers_weights_in_a_file_beside_the_graph(exported):
             file.write(first)
         digests.add(load_model(path, card=card()).info.sha256)
     assert len(digests) == 2
+
+
+PRESERVED = {"training": torch.onnx.TrainingMode.PRESERVE, "do_constant_folding": False}
+
+
+@pytest.mark.parametrize(
+    "options", [PRESERVED, {"kind": "ts"}, pytest.param({"kind": "pt2"}, marks=SLOW)]
+)
+def test_batch_norm_in_training_mode_is_refused_even_for_one_image(options, exported):
+    net = lively(lambda: nn.Sequential(nn.InstanceNorm2d(3), nn.BatchNorm2d(3), Passing()))
+    load_model(exported(net, images(1), **options), card=card(), allow_code=True)
+    net[1].train()
+    with pytest.raises(SnnauditError, match="exported in training mode"):
+        load_model(exported(net, images(1), **options), card=card(), allow_code=True)
+
+
+class TakesBytes(Loop):
+    def forward(self, x):
+        return super().forward(x.float() / 255)
+
+
+def test_an_input_of_bytes_gets_the_pixels_themselves(exported):
+    net, pixels = lively(TakesBytes), (images() * 255).byte()
+    path = exported(net, pixels)
+    with pytest.raises(SnnauditError, match=r"takes whole numbers.*std = 0\.003921569"):
+        load_model(path, card=card())
+    loaded = load_model(path, card=card(input={"std": 0.003922}))
+    assert torch.equal(loaded.module(pixels / 255 / 0.003922), net(pixels)[0].sum(0))
