@@ -1,12 +1,16 @@
 """The arguments with which the user's class or function is called."""
 
+import re
 from collections.abc import Mapping
 from inspect import Parameter, signature
 from typing import Any
 
 from snnaudit.checkpoints.answers import Answers
 from snnaudit.checkpoints.configuration import restored
+from snnaudit.checkpoints.inert import StandIn
 from snnaudit.checkpoints.saved import NOT_THE_NETWORKS, TIMESTEP_NAMES, is_plain
+from snnaudit.errors import SnnauditError
+from snnaudit.network.frameworks import framework_named
 from snnaudit.schema.model import Setting
 
 _SAVED = "the saved arguments"
@@ -19,6 +23,7 @@ def settle_arguments(
     complete, beyond_cards = True, dict[str, Any]()
     for key, default in _defaults(factory, exact).items():
         setting = f"settings.{key}"
+        _require_same_layer(key, default, exact.get(key), answers)
         # A default of 1 or 0.001 is a temperature, or the length of a step.
         counts_steps = key in TIMESTEP_NAMES and (
             default in (None, Parameter.empty) or (type(default) is int and default > 1)
@@ -50,6 +55,19 @@ def _defaults(factory: Any, exact: Mapping[str, Any]) -> dict[str, Any]:
         elif parameter.kind not in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD):
             defaults[key] = parameter.default
     return defaults
+
+
+def _require_same_layer(key: str, default: Any, saved: Any, answers: Answers) -> None:
+    """A saved class is never imported. A loss, optimiser or surrogate changes no prediction."""
+    if not isinstance(saved, StandIn) or re.search("loss|surrogate", saved.origin):
+        return
+    is_layer = framework_named(saved.origin) or saved.origin.startswith("torch.nn.")
+    kind = saved.origin.rpartition(".")[2]
+    if is_layer and kind != getattr(default, "__name__", type(default).__name__):
+        raise SnnauditError(
+            f"{answers.model}: was trained with {key}={kind}, which is not the code's default. "
+            "Give --source a function that passes it."
+        )
 
 
 def _none_or_table(key: str, default: Any, exact: Mapping[str, Any]) -> dict[str, Any]:

@@ -90,6 +90,21 @@ def test_lightnings_arguments_reach_the_class(name, arguments, saved):
     assert "null" not in draft_card(loaded.info.settings)
 
 
+def with_layers(kind=neuron.IFNode, loss=nn.MSELoss, optimiser=torch.optim.SGD):
+    return Net()
+
+
+def test_a_saved_class_of_layer_must_be_the_codes_default(saved):
+    def load(**arguments):
+        path = saved({"state_dict": Net().state_dict(), "hyper_parameters": arguments})
+        return load_model(path, card=card(), source=f"{__name__}:with_layers")
+
+    load(kind=neuron.IFNode, loss=nn.CrossEntropyLoss(), optimiser=torch.optim.Adam)
+    for kind in (neuron.LIFNode, nn.ReLU()):
+        with pytest.raises(SnnauditError, match=r"trained with kind=(LIFNode|ReLU), which is not"):
+            load(kind=kind)
+
+
 def test_a_card_that_renames_one_class_cannot_move_the_others(saved):
     path = saved({"net": Net().state_dict(), "classes": ["East_Asian", "Latino_Hispanic", "White"]})
     load_model(path, card=card(classes=["East Asian", "Latino", "White"]), source=SOURCE)
