@@ -77,12 +77,13 @@ def _load_spinnaker(offset: Any, scale: float) -> Any:
 
 @helper
 def _calm_spinnaker(x: Any, bias: Any, registers: Any, v: Any, i: Any) -> Any:
-    """With R = 1."""
+    """With R = 1, and sums that float32 holds."""
     shift, _, decay, threshold = registers
     current = cast(cast(x, np.float32) * cast(1 << shift, np.float32), np.int32)
     after = current + bias - _times(current + bias - v, decay, 15)
     fired = after >= threshold
-    return fired, where(fired, 0, after), i, NO_EVENTS, (abs(current) | abs(v)) >> 14
+    size = (abs(current) | abs(v)) >> 14 | abs(cast(x, np.int32)) >> 9
+    return fired, where(fired, 0, after), i, NO_EVENTS, size
 
 
 @helper

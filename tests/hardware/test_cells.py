@@ -103,6 +103,13 @@ def test_the_short_way_ends_before_anything_can_overflow(chip, sign):
     assert 0 < sum(plain.counts).count_nonzero() < images
 
 
+def test_a_sum_too_long_for_float32_keeps_its_last_bit():
+    """As where the buffer of one sign is shifted far more than the other."""
+    cell = SpinnakerCell(1.0, exact(2048), exact(2048), exact(2**31 - 1), (10, 0), 1)
+    neuron = ChipNeuron(Dynamics(), cell=cell, layout=Layout.split((1, 1), None, None))
+    assert neuron(exact([[2**25 - 1]]), offset=exact(0)).membrane.item() == 2**25 - 1
+
+
 @pytest.mark.parametrize("neurons", [1, 3, 33, 47])
 def test_each_event_counts_once_in_a_layer_of_any_size(neurons):
     layout = Layout.split((3 * 2, neurons), Axis(0, 3, 2), Axis(0, 2))
