@@ -104,7 +104,7 @@ def _calibrate(
     images = [image for batch in batches or () for image in batch]
     if not images:
         raise SnnauditError(
-            f"{profile.name} needs images that are not among the audited ones. "
+            f"{profile.name} needs readable images that are not among the audited ones. "
             "Give them with --calibration-data."
         )
     outputs = {}

@@ -16,6 +16,7 @@ from snnaudit.training import BASELINES
 from tests.hardware.networks import (
     MODELS,
     SHAPES,
+    Chain,
     Pooled,
     Stack,
     deployed,
@@ -238,3 +239,15 @@ def test_gradients_reach_every_weight_through_the_same_replay(profile):
     assert torch.equal(scores, run(lowered("residual", profile).graph, images())["scores"])
     scores.square().sum().backward()
     assert all(node.op.weight.grad.abs().sum() > 0 for node in graph.find(Synapse))
+
+
+def test_a_sign_that_calibration_never_saw_saturates_at_its_own_shift():
+    """Only a bright image makes the inhibitory neuron fire, so its buffer holds less than 2."""
+    first, second = nn.Conv2d(3, 2, 1, bias=False), nn.Conv2d(2, 2, 1, bias=False)
+    first.weight.data = torch.tensor([9.0, 0.4]).view(2, 1, 1, 1).repeat(1, 3, 1, 1)
+    second.weight.data = torch.tensor([3.0, -2.8]).view(1, 2, 1, 1).repeat(2, 1, 1, 1)
+    graph = capture(Chain(first, second).eval(), images())
+    replay = lower(graph, load_profile("spinnaker-calibrated"), calibration=[images(2) * 0.1])
+    mapped = replay.layers[1].mapped
+    assert mapped.cell.shifts == (3, 0)
+    assert mapped.weights[0].min() * mapped.cell.unit == -(2**16 - 1)

@@ -162,9 +162,11 @@ class Spinnaker(Chip):
         volt = self._volt(demand, float(share.detach().min()))
         factor = volt / largest(share)
 
-        bounds = demand.observed or (default_bound(projections, 1), default_bound(projections, -1))
+        possible = (default_bound(projections, 1), default_bound(projections, -1))
+        bounds = demand.observed or possible
         shifts = (ring_buffer_shift(factor * bounds[0]), ring_buffer_shift(factor * bounds[1]))
-        unit = 2 ** min((s for s, bound in zip(shifts, bounds, strict=True) if bound), default=0)
+        # A sign that calibration never saw still has weights, which its own shift must store.
+        unit = 2 ** min((s for s, bound in zip(shifts, possible, strict=True) if bound), default=0)
         steps = [max(2**shift // unit, 1) for shift in shifts]
         scale = factor * ONE / unit
         weights, levels = [], []
