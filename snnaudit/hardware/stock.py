@@ -20,27 +20,29 @@ class Stock:
 
     @classmethod
     def of(cls, trained: Dynamics, chip: Chip) -> "Stock":
-        wanted = _in_input_units(trained)
+        wanted = _in_input_units(trained, origin=trained.rest)
         stock = wanted if "neurons" in chip.profile.exempt else chip.stock(wanted)
         found, decay = _differences(wanted, stock), stock.current_decay
+        if stock is wanted and trained.fires == "floor":
+            # It counts the thresholds between 0 and v, so its 0 may not move.
+            stock = _in_input_units(trained, origin=0.0)
         if decay is not None and chip.leaves_current_to_host:
             stock = replace(stock, current_decay=None)
             found.append("gets its current from the host")
         return cls(trained, stock, decay, found)
 
 
-def _in_input_units(dynamics: Dynamics) -> Dynamics:
-    """The same spikes from a neuron with a gain of 1 that resets to 0."""
-    rest = dynamics.rest
-    from_rest = replace(
+def _in_input_units(dynamics: Dynamics, origin: Constant) -> Dynamics:
+    """The neuron with a gain of 1, and its voltages measured from `origin`."""
+    moved = replace(
         dynamics,
-        drift=dynamics.drift + (dynamics.decay - 1) * rest,
-        threshold=dynamics.threshold - rest,
-        floor=None if dynamics.floor is None else dynamics.floor - rest,
-        initial=dynamics.initial - rest,
-        reset_value=0.0,
+        drift=dynamics.drift + (dynamics.decay - 1) * origin,
+        threshold=dynamics.threshold - origin,
+        floor=None if dynamics.floor is None else dynamics.floor - origin,
+        initial=dynamics.initial - origin,
+        reset_value=dynamics.rest - origin,
     )
-    return replace(rescaled(from_rest, 1 / dynamics.gain), gain=1.0)
+    return replace(rescaled(moved, 1 / dynamics.gain), gain=1.0)
 
 
 def _differences(trained: Dynamics, stock: Dynamics) -> list[str]:

@@ -251,3 +251,10 @@ def test_a_sign_that_calibration_never_saw_saturates_at_its_own_shift():
     mapped = replay.layers[1].mapped
     assert mapped.cell.shifts == (3, 0)
     assert mapped.weights[0].min() * mapped.cell.unit == -(2**16 - 1)
+
+
+def test_the_trained_neuron_counts_its_spikes_from_zero_whatever_it_resets_to():
+    trained = Dynamics(fires="floor", threshold=0.5, reset_value=0.25)
+    graph = capture(built(Stack, trained), images())
+    fine = load_profile("edge-4bit").vary("fine", limits={"weight_bits": 16})
+    assert changed_share(lower(graph, fine).graph, graph) < 0.01
