@@ -83,7 +83,8 @@ def _entries(value: Any, name: str, depth: int, seen: set[int]) -> Iterable[tupl
     if id(value) in seen:
         return
     if is_module(value):
-        yield name, value
+        if not value.origin.startswith("torch.nn.modules.loss."):
+            yield name, value
         return
     if isinstance(value, list | tuple) and not name:
         value = {str(index): item for index, item in enumerate(value)}
