@@ -53,6 +53,7 @@ def test_specks_cores(sizes, fits, detail):
     ("layers", "fault"),
     [
         ((nn.AvgPool2d(2), unit(4, 4)), None),
+        ((nn.ZeroPad2d(1), unit(4, 4)), "padded outside"),
         ((nn.AvgPool2d(3), unit(4, 4)), "pooling"),
         ((nn.AvgPool2d(2, 1), unit(4, 4)), "pooling"),
         ((nn.AvgPool2d(2), nn.Flatten(), nn.Linear(1024, 4), nn.Unflatten(1, (4, 1, 1))), None),

@@ -101,6 +101,7 @@ def _geometry_fault(layer: Footprint) -> str | None:
         "has over 1,024 output channels": len(projection.weight) > 1024,
         "has an input over 128 wide": max(projection.input_shape[2:], default=1) > 128,
         "has an output over 64 wide": max(_output_sides(layer), default=1) > 64,
+        "is padded outside its convolution": 0 in windows,
         "needs pooling by 1, 2 or 4, without overlap": not set(windows) <= {1, 2, 4}
         or math.prod(windows) != pooled,
     }
