@@ -122,7 +122,7 @@ def where(typing: Any, condition: Any, chosen: Any, other: Any) -> Any:
 
 @intrinsic
 def cast(typing: Any, vector: Any, dtype: Any) -> Any:
-    """To a numpy type. A float must be within the range of an integer type, which truncates it."""
+    """To a numpy type. An integer type truncates a float; past its range, it gives an extreme."""
     old, new = vector.dtype, Vector(dtype.dtype, vector.lanes)
 
     def generate(context: Any, builder: Any, called_as: Any, args: Any) -> Any:

@@ -20,6 +20,8 @@ from snnaudit.compiling import named
 _FEATURES: Any = config.CPU_FEATURES  # type: ignore[attr-defined]
 REGISTER = 16 if "+avx512f" in (get_host_cpu_features() if _FEATURES is None else _FEATURES) else 8
 """The kernels count on sixteen registers of this many float32, or the like."""
+ABREAST = 32
+"""So many neurons go through all steps together, with their state in registers."""
 INT, FLOAT = ir.IntType(32), ir.FloatType()
 
 intrinsic: Any = extending.intrinsic
@@ -46,8 +48,8 @@ def width(lanes: int) -> Any:
 
 
 def widest(values: int) -> Any:
-    """Two registers, to hide each other's latency, or as much of that as `values` fill."""
-    return width(min(2 * REGISTER, 1 << values.bit_length() - 1))
+    """As much of ABREAST as `values` fill."""
+    return width(min(ABREAST, 1 << values.bit_length() - 1))
 
 
 def address_of(context: Any, builder: Any, kind: Any, array: Any, offset: Any) -> Any:

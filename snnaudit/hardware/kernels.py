@@ -1,8 +1,8 @@
 """Compiled forms of the cells. The cells' own torch steps are the reference.
 
 A step takes the synaptic sums, the bias, four registers, v and i, each a vector of neurons. It
-returns the spikes, v, i, where each of the EVENTS happened, and a size. A calm step is a shorter
-way for the usual case, which is right only while that size is under 2^15.
+returns the spikes, v, i, where each of the EVENTS happened, and its doubt. A calm step is a shorter
+way for the usual case, which is right only while its doubt is 0.
 """
 
 from typing import Any
@@ -12,9 +12,9 @@ from numpy import ndarray
 
 from snnaudit.compiling import compiled_in_place, helper, named_among
 from snnaudit.compiling.arithmetic import cast, larger, rint, smaller, total, trunc, view, where
-from snnaudit.compiling.vectors import load, store, zeros
+from snnaudit.compiling.vectors import ABREAST, load, store, zeros
 
-LANE_NUMBERS = np.arange(64, dtype=np.int32)
+LANE_NUMBERS = np.arange(ABREAST, dtype=np.int32)
 NO_EVENTS = (False, False, False)
 EXPONENT = 0x7FF << 52
 CARRY = (1 << 41) - 1
@@ -53,7 +53,7 @@ def _calm_loihi2(x: Any, bias: Any, registers: Any, v: Any, u: Any) -> Any:
     a = cast(x, np.int32)
     after = _decayed(v, keep) + (64 * a + bias)
     fired = after > threshold
-    return fired, where(fired, 0, after), 64 * a, NO_EVENTS, abs(a) | abs(v) >> 7
+    return fired, where(fired, 0, after), 64 * a, NO_EVENTS, abs(a) >> 15 | abs(v) >> 22
 
 
 @helper
@@ -77,13 +77,14 @@ def _load_spinnaker(offset: Any, scale: float) -> Any:
 
 @helper
 def _calm_spinnaker(x: Any, bias: Any, registers: Any, v: Any, i: Any) -> Any:
-    """With R = 1, and sums that float32 holds."""
+    """With R = 1."""
     shift, _, decay, threshold = registers
-    current = cast(cast(x, np.float32) * cast(1 << shift, np.float32), np.int32)
-    after = current + bias - _times(current + bias - v, decay, 15)
+    sums = cast(x, np.int32)
+    target = (sums << shift) + bias
+    after = target - _times(target - v, decay, 15)
     fired = after >= threshold
-    size = (abs(current) | abs(v)) >> 14 | abs(cast(x, np.int32)) >> 9
-    return fired, where(fired, 0, after), i, NO_EVENTS, size
+    doubt = abs(sums) >> larger(29 - shift, 0) | abs(v) >> 29
+    return fired, where(fired, 0, after), i, NO_EVENTS, doubt
 
 
 @helper
@@ -157,7 +158,7 @@ def replay(
     load_bias, advance, length = _load_of(cell), _step_of(cell), registers.shape[1]
     cycle, layer = np.uint32(length if length == neurons else length - size), images * neurons
     x_step, has_sums = x.shape[1] * neurons * (len(x) > 1), len(x) > 0
-    sizes = zeros(lanes, LANE_NUMBERS)
+    doubts = zeros(lanes, LANE_NUMBERS)
     for image in range(images):
         x_image, offset_image = (image % x.shape[1]) * neurons, (image % offset.shape[1]) * neurons
         saturations = wraps = overflows = zeros(lanes, LANE_NUMBERS)
@@ -182,10 +183,10 @@ def replay(
                     bias, clipped = load_bias(given, scale)
                     saturations = saturations + cast(new & clipped, np.int32)
                 sums = load(lanes, x, step * x_step + x_image + n) if has_sums else zeros(lanes, x)
-                fired, v, i, events, risk = advance(sums, bias, own, v, i)
+                fired, v, i, events, doubt = advance(sums, bias, own, v, i)
                 saturations = saturations + cast(new & events[0], np.int32)
                 wraps = wraps + cast(new & events[1], np.int32)
-                overflows, sizes = overflows + cast(new & events[2], np.int32), sizes | risk
+                overflows, doubts = overflows + cast(new & events[2], np.int32), doubts | doubt
                 if narrow is not None:
                     kept = trunc(cast(v, narrow.dtype) * narrow[1]) * narrow[0]
                     saturations = saturations + cast(new & (abs(kept) > narrow[2]), np.int32)
@@ -198,4 +199,4 @@ def replay(
         counts[0, image] += total(saturations)
         counts[1, image] += total(wraps)
         counts[2, image] += total(overflows)
-    return not total(cast(sizes >> 15 != 0, np.int32))
+    return not total(cast(doubts != 0, np.int32))

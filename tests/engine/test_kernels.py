@@ -9,11 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.nn import functional
 
+from snnaudit.compiling.vectors import ABREAST
 from snnaudit.engine.kernels import cuts, dense_synapse, event_synapse
 from snnaudit.engine.kernels.dense_synapse import DenseSynapse
 from snnaudit.engine.kernels.elementwise import AddCounts, FastReadout
 from snnaudit.engine.kernels.event_synapse import EventSynapse, FiringSynapse
-from snnaudit.engine.kernels.firing import FEWEST, FastNeuron
+from snnaudit.engine.kernels.firing import FastNeuron
 from snnaudit.engine.kernels.geometry import Geometry
 from snnaudit.engine.kernels.pooling import FastPool
 from snnaudit.engine.kernels.products import SpikeProduct
@@ -262,12 +263,12 @@ def test_the_fused_neuron_gives_the_same_spikes_ties_included(name, channels_las
     assert torch.equal(FastNeuron(neuron, constant_input=True)(x[:4]).spikes, repeated)
 
 
-@pytest.mark.parametrize("neurons", [1, FEWEST - 1, FEWEST, FEWEST + 1, 2 * FEWEST - 1])
+@pytest.mark.parametrize("neurons", [1, ABREAST - 1, ABREAST, ABREAST + 1, 2 * ABREAST - 1])
 def test_the_fused_neuron_takes_any_layer_that_fills_a_vector(neurons):
     dynamics = Dynamics(decay=torch.rand(neurons), threshold=0.5)
     neuron, x = Neuron(dynamics, steps=3, keeps_state=False), torch.rand(3, neurons)
-    assert FastNeuron.takes(neuron, x.shape) == (neurons >= FEWEST)
-    if neurons >= FEWEST:
+    assert FastNeuron.takes(neuron, x.shape) == (neurons >= ABREAST)
+    if neurons >= ABREAST:
         assert torch.equal(FastNeuron(neuron)(x).spikes, neuron(x).spikes)
 
 

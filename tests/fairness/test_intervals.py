@@ -16,7 +16,9 @@ def rates(successes, totals):
 def changes(lost, gained, totals):
     counts = np.stack([lost, np.array(totals) - lost - np.array(gained), gained], axis=1) * 1.0
     names = tuple(map(str, range(len(counts))))
-    return Tally(names, counts, np.ones(len(counts)), 0 * counts, 0 * counts, 0 * counts[:, 0], paired=True)
+    return Tally(
+        names, counts, np.ones(len(counts)), 0 * counts, 0 * counts, 0 * counts[:, 0], paired=True
+    )
 
 
 def covered(draw, truth, trials=1000):

@@ -9,10 +9,9 @@ import numpy as np
 from numpy import ndarray
 from torch import Tensor
 
-from snnaudit.compiling.vectors import REGISTER, width
+from snnaudit.compiling.vectors import ABREAST, REGISTER, width
 from snnaudit.engine.kernels import events
 from snnaudit.engine.kernels.cuts import Cut
-from snnaudit.engine.kernels.firing import FEWEST
 from snnaudit.engine.kernels.geometry import NARROWEST, Geometry, tile_width, tiled
 from snnaudit.engine.kernels.integers import as_int16, sums_fit
 from snnaudit.engine.kernels.memory import scratch
@@ -51,7 +50,7 @@ class EventSynapse:
         self._high_halves = events.HIGH_HALVES[rows.dtype.type]
         windows, passes, plane = cut.distances()
         block = ceil(len(windows) / ceil(len(windows) * cut.steps * lanes * 4 / BLOCK_BYTES))
-        self._cell, self._sums = cut.rows * cut.channels, cut.steps * max(block * lanes, FEWEST)
+        self._cell, self._sums = cut.rows * cut.channels, cut.steps * max(block * lanes, ABREAST)
         sizes = (self._cell, cut.columns, plane, block, cut.steps)
         self._plan = (width(lanes), windows, passes, sizes)
 

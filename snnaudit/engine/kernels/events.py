@@ -17,6 +17,7 @@ from numpy import ndarray
 
 from snnaudit.compiling import compiled, compiled_in_place, inlined, unsigned
 from snnaudit.compiling.vectors import (
+    ABREAST,
     FLOAT,
     INT,
     add_product,
@@ -28,7 +29,7 @@ from snnaudit.compiling.vectors import (
     store,
     zeros,
 )
-from snnaudit.engine.kernels.firing import FEWEST, fire
+from snnaudit.engine.kernels.firing import fire
 from snnaudit.engine.kernels.memory import CACHE_LINE
 
 WORD = 64
@@ -140,7 +141,7 @@ def add_events(
         for tile in range(len(weights)):
             first = min(tile * size, outputs - size)
             # Where the block starts, and how far apart its steps and its pixels lie.
-            in_sums = (0, max(count * size, FEWEST), size)
+            in_sums = (0, max(count * size, ABREAST), size)
             in_out = (low * outputs + first, pixels * outputs, outputs)
             for number in range(len(passes)):
                 goes_out = shortcut is None and firing is None and number == len(passes) - 1

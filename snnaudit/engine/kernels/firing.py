@@ -14,13 +14,11 @@ from torch import Tensor
 from snnaudit.compiling import compiled_in_place
 from snnaudit.compiling.arithmetic import cast, larger, rint, smaller, where
 from snnaudit.compiling.arithmetic import floor as rounded_down
-from snnaudit.compiling.vectors import REGISTER, load, store, width, zeros
+from snnaudit.compiling.vectors import ABREAST, load, store, width, zeros
 from snnaudit.engine.kernels.memory import as_tensor, in_memory_order
 from snnaudit.network import Firing, Neuron
 
-FEWEST = 2 * REGISTER
-"""So many neurons go through all steps together, with their state in registers."""
-LANES = width(FEWEST)
+LANES = width(ABREAST)
 
 
 class FastNeuron:
@@ -43,7 +41,7 @@ class FastNeuron:
             starts_quiet = not d.count_spikes(torch.as_tensor(d.initial)).any()
             if not single or d.resets_early or d.floor is not None or not starts_quiet:
                 return False
-        enough = prod(shape) >= FEWEST * neuron.steps
+        enough = prod(shape) >= ABREAST * neuron.steps
         return enough and not neuron.keeps_state and d.fires != "never"
 
     def __call__(self, x: Tensor, v: None = None, i: None = None) -> Firing:
@@ -127,13 +125,13 @@ def fire(
     """Each constant is a float32, or one for every neuron. Whatever is None is compiled away.
 
     A spike fires at v ≥ level; with `most`, they are counted in v / level. A reset is to `rest`,
-    or by `drop` for each spike. Without a `size`, `spikes` is bytes. There are at least FEWEST
+    or by `drop` for each spike. Without a `size`, `spikes` is bytes. There are at least ABREAST
     neurons, and the last vector of them may overlap another.
     """
     steps, neurons = spikes.shape
     drive_step, zero = neurons * (len(drive) > 1), zeros(LANES, drive)
-    for start in range(0, neurons, FEWEST):
-        n = min(start, neurons - FEWEST)
+    for start in range(0, neurons, ABREAST):
+        n = min(start, neurons - ABREAST)
         before, current = zero + at(initial, n), zero
         for step in range(steps):
             x = load(LANES, drive, step * drive_step + n)
