@@ -5,15 +5,20 @@ from collections.abc import Mapping
 from inspect import Parameter, signature
 from typing import Any
 
+from torch import nn
+
 from snnaudit.checkpoints.answers import Answers
-from snnaudit.checkpoints.configuration import restored
+from snnaudit.checkpoints.configuration import is_whole, restored
 from snnaudit.checkpoints.inert import StandIn
+from snnaudit.checkpoints.pickled import differences, is_module, is_torch_function, name_of_saved
 from snnaudit.checkpoints.saved import NOT_THE_NETWORKS, TIMESTEP_NAMES, is_plain
+from snnaudit.checkpoints.weights import check_size
 from snnaudit.errors import SnnauditError
 from snnaudit.network.frameworks import framework_named
 from snnaudit.schema.model import Setting
 
 _SAVED = "the saved arguments"
+_FOR_TRAINING = re.compile("loss|criterion|metric|surrogate|spike_grad", re.IGNORECASE)
 
 
 def settle_arguments(
@@ -43,6 +48,9 @@ def settle_arguments(
             complete &= answers[setting] is not None  # timesteps is asked for anyway
         elif default is Parameter.empty:
             complete &= answers.require(setting, f"an argument of {name}") is not None
+        elif exact.get(key) is not None and key not in NOT_THE_NETWORKS and not answers[setting]:
+            why = f"the default of {name}, since the saved value holds code"
+            answers.record(Setting(name=setting, origin="assumed", detail=why))
     return beyond_cards | answers.table("settings") if complete else None
 
 
@@ -59,14 +67,20 @@ def _defaults(factory: Any, exact: Mapping[str, Any]) -> dict[str, Any]:
 
 def _require_same_layer(key: str, default: Any, saved: Any, answers: Answers) -> None:
     """A saved class is never imported. A loss, optimiser or surrogate changes no prediction."""
-    if not isinstance(saved, StandIn) or re.search("loss|surrogate", saved.origin):
+    if not isinstance(saved, StandIn) or _FOR_TRAINING.search(f"{key} {saved.origin}"):
         return
-    is_layer = framework_named(saved.origin) or saved.origin.startswith("torch.nn.")
-    kind = saved.origin.rpartition(".")[2]
-    if is_layer and kind != getattr(default, "__name__", type(default).__name__):
+    kind = default if isinstance(default, type) else type(default)
+    is_layer = issubclass(kind, nn.Module) or is_torch_function(default)
+    if not (is_layer or framework_named(saved.origin) or saved.origin.startswith("torch.nn.")):
+        return
+    same = name_of_saved(saved) == getattr(default, "__name__", kind.__name__)
+    if same and is_module(saved) and isinstance(default, nn.Module):
+        check_size(saved)
+        same = next(differences(saved, default), None) is None
+    if not same:
         raise SnnauditError(
-            f"{answers.model}: was trained with {key}={kind}, which is not the code's default. "
-            "Give --source a function that passes it."
+            f"{answers.model}: was trained with {key}={name_of_saved(saved)}, not with the code's "
+            "default. Give --source a function that passes it."
         )
 
 
@@ -77,4 +91,5 @@ def _none_or_table(key: str, default: Any, exact: Mapping[str, Any]) -> dict[str
     if exact[key] is None:
         return {key: None}
     own = None if default is Parameter.empty else default
-    return {} if (table := restored(exact[key], own)) is own else {key: table}
+    table = restored(exact[key], own)
+    return {} if table is own or (own is None and not is_whole(exact[key], table)) else {key: table}

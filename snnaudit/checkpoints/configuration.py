@@ -19,8 +19,9 @@ def restored(saved: Any, own: Any, depth: int = 6) -> Any:
     if saved is None or is_plain(saved):
         return saved
     if isinstance(saved, Tensor):
-        fits = isinstance(own, Tensor) and own.shape == saved.shape and not own.requires_grad
-        return saved.to(own.dtype, copy=True) if fits else own
+        if isinstance(own, Tensor):
+            return own if own.requires_grad else saved.to(own.dtype, copy=True)
+        return saved.detach().clone() if isinstance(own, int | float | None) else own
     if not depth or callable(own) or isinstance(own, Enum):
         return own
     if isinstance(saved, list | tuple) and type(own) is type(saved) and len(own) == len(saved):
@@ -52,3 +53,12 @@ def _items(saved: dict[Any, Any], own: dict[Any, Any], depth: int) -> dict[str, 
             if item is not None or value is None:
                 items[key] = item
     return items
+
+
+def is_whole(saved: Any, made: Any) -> bool:
+    """Whether `restored` left nothing out, where the code had no value of its own."""
+    if isinstance(made, Namespace):
+        saved, made = saved.attributes, vars(made)
+    if isinstance(made, dict):
+        return all(key in made and is_whole(value, made[key]) for key, value in saved.items())
+    return made is not None or saved is None

@@ -1,26 +1,28 @@
 """Work out from trial runs how a network takes time and where it puts its class scores."""
 
-from collections.abc import Mapping
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from snnaudit.checkpoints.answers import REQUIRED, Answers, spelled
 from snnaudit.checkpoints.driver import Driver, Scores
 from snnaudit.checkpoints.layouts import Fit, find_fit
+from snnaudit.checkpoints.reading import Reading
 from snnaudit.checkpoints.trial import Bench
 from snnaudit.checkpoints.unsaved import refuse_chance
 from snnaudit.errors import SnnauditError
 from snnaudit.network import Dynamics, frameworks
+from snnaudit.text import listed
 
 _SEEN = "a trial run"
 _HOW_TO_READ = 'how the {} of the steps become one score: "sum", "mean", "last" or "max"'
 _UNREACHABLE = 100  # a threshold from here up turns a neuron into an integrator
 
 
-def drive(network: nn.Module, rebuilt: Mapping[str, Tensor], answers: Answers) -> Driver | None:
+def drive(network: nn.Module, reading: Reading, answers: Answers) -> Driver | None:
     """The network behind its input coding and readout, or None while a question is open."""
     if answers["input.size"] is None or answers.is_open("forward.time"):
         _foresee_membranes(network, answers)
@@ -33,8 +35,11 @@ def drive(network: nn.Module, rebuilt: Mapping[str, Tensor], answers: Answers) -
         # Emptied, old state is either made anew or fails aloud; it cannot leak into the audit.
         for layer, name in fit.trial.stale:
             setattr(network.get_submodule(layer), name, torch.zeros(0))
-        return drive(network, rebuilt, answers)
-    refuse_chance(network, rebuilt, fit, answers.model)
+        return drive(network, reading, answers)
+    if reading.configuration:
+        _configure(network, reading, state=fit.trial.rewritten)
+        return drive(network, reading, answers)
+    refuse_chance(network, reading.rebuilt, fit, answers.model)
     feed = fit.feed
     answers.offer("forward.time", feed.layout, _SEEN)
     if feed.flatten:
@@ -110,6 +115,20 @@ def _fires(last: Dynamics | None) -> bool:
     if last is None:
         return True
     return last.reset != "none" and float(torch.as_tensor(last.threshold).max()) < _UNREACHABLE
+
+
+def _configure(network: nn.Module, reading: Reading, state: Collection[tuple[str, str]]) -> None:
+    changed = []
+    for (layer, name), value in reading.configuration.items():
+        if (layer, name) not in state:
+            module = network.get_submodule(layer)
+            if repr(getattr(module, name)) != repr(value):
+                changed.append(repr(f"{layer}.{name}".lstrip(".")))
+            setattr(module, name, value)
+    if changed:
+        note = f"The file's values of {listed(changed, 5)} replace those that the code made."
+        reading.notes = (*reading.notes, note)
+    reading.configuration = {}
 
 
 def _foresee_membranes(network: nn.Module, answers: Answers) -> None:

@@ -52,12 +52,12 @@ def _entry(key: str, setting: Setting) -> Iterator[str]:
     name = key if re.fullmatch(r"[A-Za-z0-9_-]+", key) else spelled(key)
     if setting.origin == "missing":
         yield from (*_comment(f"OPEN: {setting.detail}"), f"# {name} = ?")
+    elif setting.value is None:
+        yield from _comment(f"{name}, {setting.origin}: {setting.detail}")
     elif setting.origin == "assumed":
         others = f"; or {_CHOICES[key]}" if key in _CHOICES else ""
         yield from _comment(f"Assumed: {setting.detail}{others}")
         yield f"# {name} = {spelled(setting.value)}"
-    elif setting.value is None:
-        yield from _comment(f"{name}: read from {setting.detail}")
     else:
         yield from (*_comment(f"Read from {setting.detail}"), f"{name} = {spelled(setting.value)}")
     yield ""

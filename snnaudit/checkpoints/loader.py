@@ -151,7 +151,7 @@ def _driven(
             )
     forget_state(network.eval())
     declare_equations(network, answers)
-    return drive(network, reading.rebuilt, answers)
+    return drive(network, reading, answers)
 
 
 def command_line(path: Path, card: Path | None, source: str | None, allow_code: bool) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -37,7 +38,7 @@ class OnnxModel(Exported):
         self._dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)
         self._takes_integers = self._dtype.kind in "iu"
         if self._takes_integers and answers["input.encoding"] in (None, "direct"):
-            _require_whole_pixels(answers)
+            _require_whole_pixels(answers, int(np.iinfo(self._dtype).max))
         self._session: Any = None
 
     def run(self, x: Tensor) -> list[Tensor]:
@@ -81,11 +82,15 @@ class OnnxModel(Exported):
         return twin
 
 
-def _require_whole_pixels(answers: Answers) -> None:
-    if any(abs(std * 255 - 1) > 1e-3 for std in answers["input.std"] or ()):
+def _require_whole_pixels(answers: Answers, top: int) -> None:
+    """Past the type's range, they would wrap around."""
+    mean = 128 / 255 if top < 255 else 0
+    scales = [std * 255 - 1 for std in answers["input.std"] or ()]
+    shifts = [given - mean for given in answers["input.mean"] or () if top <= 255]
+    if any(abs(error) > 1e-3 for error in (*scales, *shifts)):
         raise SnnauditError(
-            f"{answers.model}: takes whole numbers, which normalised pixels are not. For pixels "
-            f"from 0 to 255, set mean = 0 and std = {1 / 255:.9f} in {answers.card_name}."
+            f"{answers.model}: takes whole numbers, which normalised pixels are not. For 8-bit "
+            f"pixels, set mean = {mean:.9g} and std = {1 / 255:.9f} in {answers.card_name}."
         )
 
 

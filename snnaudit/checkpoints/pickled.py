@@ -7,7 +7,8 @@ pass is common knowledge.
 import inspect
 import re
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from enum import Enum
 from types import SimpleNamespace
 from typing import Any
 
@@ -73,13 +74,13 @@ def state_of(module: StandIn) -> dict[str, Any]:
     return state
 
 
-def unsaved_of(module: StandIn) -> dict[str, Tensor]:
-    """Its plain attributes and buffers that are tensors, which a state dict may leave out."""
+def unsaved_of(module: StandIn, names: Collection[str]) -> dict[str, Tensor]:
+    """Its tensors in attributes and buffers of these names, which a state dict may leave out."""
     return {
         f"{layer}.{name}".lstrip("."): value
         for layer, part in modules_of(module)
-        for name, value in {**part.attributes, **_tensors(part)}.items()
-        if isinstance(value, Tensor)
+        for name in names
+        if isinstance(value := part.attributes.get(name, _tensors(part).get(name)), Tensor)
     }
 
 
@@ -93,22 +94,25 @@ def _unwrapped(module: StandIn) -> StandIn:
     return module
 
 
-def restore_configuration(module: StandIn, network: nn.Module) -> None:
-    """Give the user's classes the pickled values that are too deep for `differences`.
+def configuration_of(module: StandIn, network: nn.Module) -> dict[tuple[str, str], Any]:
+    """By layer and attribute of the user's classes, the values that are too deep for `differences`.
 
     They are not compared, since a script's options also hold its paths and its learning rate.
     """
-    copies: dict[tuple[int, int], Any] = {}  # Layers that share an object go on sharing it.
+    found, copies = {}, dict[tuple[int, int], Any]()
     for layer, part in modules_of(_unwrapped(module)):
         if frameworks.framework_named(part.origin) or "surrogate_function" in layer:
             continue
         built, saved = network.get_submodule(layer), {**part.attributes, **_tensors(part)}
-        for name in {*vars(built), *built._non_persistent_buffers_set} & saved.keys():
-            if name not in _BOOKKEEPING and not name.startswith("_memories"):
-                own, value = getattr(built, name), saved[name]
-                if value is not None and not is_plain(value):
-                    value = copies.setdefault((id(own), id(value)), restored(value, own))
-                    (built._buffers if name in built._buffers else vars(built))[name] = value
+        for name in sorted({*vars(built), *built._non_persistent_buffers_set} & saved.keys()):
+            own, value = getattr(built, name), saved[name]
+            is_deep = value is not None and not is_plain(value)
+            if is_deep and name not in _BOOKKEEPING and not name.startswith("_memories"):
+                # Layers that share an object go on sharing it.
+                value = copies.setdefault((id(own), id(value)), restored(value, own))
+                if value is not own:
+                    found[layer, name] = value
+    return found
 
 
 def differences(module: StandIn, network: nn.Module) -> Iterator[tuple[str, Any, Any]]:
@@ -124,15 +128,38 @@ def differences(module: StandIn, network: nn.Module) -> Iterator[tuple[str, Any,
             continue
         theirs, ours = _constants(part.attributes), _constants(vars(own[layer]))
         for name, value in vars(own[layer]).items():
-            if _is_torch_function(value) and isinstance(part.attributes.get(name), StandIn):
-                theirs[name], ours[name] = _revive(part.attributes[name]).__name__, value.__name__
+            saved = part.attributes.get(name)
+            if is_torch_function(value) and isinstance(saved, StandIn):
+                theirs[name], ours[name] = name_of_saved(saved), value.__name__
+            elif isinstance(value, Enum) or hasattr(value, "_fields"):
+                if isinstance(saved, StandIn) and not saved.origin.endswith("getattr"):
+                    theirs[name], ours[name] = _fields(saved), _fields(value)
+            elif isinstance(saved, Tensor) and frameworks.framework_named(part.origin):
+                theirs.setdefault(name, "a tensor" if ours.get(name) else ours.get(name))
         for name in theirs:
             if name in ours and theirs[name] != ours[name]:
                 yield f"{layer}.{name}".lstrip("."), theirs[name], ours[name]
 
 
-def _is_torch_function(value: Any) -> bool:
+def is_torch_function(value: Any) -> bool:
     return inspect.isroutine(value) and value.__module__ in _TORCHS_FUNCTIONS
+
+
+def name_of_saved(value: StandIn) -> str:
+    """Of a class or a function, or of an object's class."""
+    return _revive(value).__name__
+
+
+def _fields(value: Any, depth: int = 3) -> Any:
+    """The plain values in a named tuple or an enum's member, saved or live."""
+    if isinstance(value, Enum):
+        return [_fields(value.value, 0)]
+    items = value.arguments if isinstance(value, StandIn) else value
+    if depth and isinstance(items, tuple) and items:
+        return [_fields(item, depth - 1) for item in items[:32]]
+    if isinstance(value, Tensor) and value.ndim < 2:
+        return value.tolist()
+    return value if isinstance(value, int | float | str) else None
 
 
 def _constants(attributes: dict[str, Any]) -> dict[str, Any]:
@@ -143,7 +170,7 @@ def _constants(attributes: dict[str, Any]) -> dict[str, Any]:
         value = value.tolist() if isinstance(value, Tensor) and value.ndim < 2 else value
         if name in _BOOKKEEPING or name.lstrip("_") in (*NOT_THE_NETWORKS, "batch_size"):
             continue
-        if name in ("spike_fn", "reset_fn") and value is not None:
+        if name in ("spike_fn", "reset_fn") and value is not None and not is_plain(value):
             value = _rule(value)
         if value is None or is_plain(value):
             constants[name] = list(value) if isinstance(value, tuple) else value

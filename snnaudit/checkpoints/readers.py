@@ -98,7 +98,9 @@ def _read_torch(container: Container, answers: Answers, source: str | None) -> R
         try:
             if (network := next(networks)) is not None:
                 _fill(network, found, container, reading, answers)
-                if unsaved_tensors(network) and (twin := next(networks)) is not None:
+                if is_whole:
+                    reading.configuration = pickled.configuration_of(found, network)
+                elif unsaved_tensors(network) and (twin := next(networks)) is not None:
                     _fill(twin, found, container, reading, answers)
                     reading.rebuilt = unsaved_tensors(twin)
             reading.network = network

@@ -1,5 +1,6 @@
 """Build a network with the user's own code. Only `--source` leads here."""
 
+import copy
 import importlib.util
 import sys
 import types
@@ -74,7 +75,7 @@ def _make(
     if (arguments := settle_arguments(factory, name, saved, exact, answers)) is None:
         return None
     with without_cupy():
-        network = factory(**arguments)
+        network = factory(**copy.deepcopy(arguments))  # It may change them, and be called twice.
     if not isinstance(network, nn.Module):
         raise SnnauditError(f"{source}: gives a {type(network).__name__}, not a torch.nn.Module.")
     return network

@@ -42,6 +42,8 @@ class Trial:
     """Whether any module stored a tensor in itself."""
     stale: list[tuple[str, str]] = field(default_factory=list)
     """The layers and attributes whose earlier, batch-shaped value the run replaced."""
+    rewritten: set[tuple[str, str]] = field(default_factory=set)
+    """Those in which it changed any tensor or number."""
 
     @property
     def timesteps(self) -> int | None:
@@ -97,11 +99,13 @@ class Bench:
     def run(self, feed: Feed, images: Tensor) -> Trial:
         trial, tracker = self._trial, self._tracker = Trial(), _Tracker()
         before, stored = held_tensors(self.network), self._stored()
+        contents = self._contents()
         with frameworks.one_pass(self.network, len(images)):
             with tracker.active(as_double=self._is_double):
                 trial.outputs = feed.run(self.network, images.clone())
-            after = held_tensors(self.network)
+            after, left = held_tensors(self.network), self._contents()
             trial.keeps_state = not self._stored().keys() <= stored.keys()
+        trial.rewritten = {place for place, held in left.items() if held != contents.get(place)}
         trial.width = len(tracker.weights[-1]) if tracker.weights else None
         written = [place for place, value in after.items() if value is not before.get(place)]
         trial.stale = [place for place in written if place in before and before[place].any()]
@@ -113,6 +117,16 @@ class Bench:
     def _stored(self) -> dict[int, Tensor]:
         tensors = leaves([vars(module) for module in self.network.modules()], Tensor)
         return {id(tensor): tensor for tensor in tensors if tensor.ndim > 1}
+
+    def _contents(self) -> dict[tuple[str, str], list[Any]]:
+        return {
+            (layer, name): [
+                (id(leaf), leaf._version) if isinstance(leaf, Tensor) else leaf
+                for leaf in leaves(value, Tensor | int | float)
+            ]
+            for layer, module in self.network.named_modules()
+            for name, value in (vars(module) | module._buffers).items()
+        }
 
     def _enter(self, *_: Any) -> None:
         self._tracker.in_neuron = True

@@ -8,13 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from snnaudit.checkpoints.inert import StandIn
-from snnaudit.checkpoints.pickled import (
-    differences,
-    is_module,
-    restore_configuration,
-    state_of,
-    unsaved_of,
-)
+from snnaudit.checkpoints.pickled import differences, is_module, state_of, unsaved_of
 from snnaudit.checkpoints.unsaved import unsaved_tensors
 from snnaudit.errors import SnnauditError
 from snnaudit.limits import MAX_TENSORS, MAX_VALUES, OverLimit, check_expansion
@@ -94,8 +88,7 @@ def load_into(network: nn.Module, weights: Any, state: State) -> None:
         f"{layer}.{part}".lstrip(".")
         for layer, module in network.named_modules()
         if frameworks.framework_of(module)
-        # An empty buffer waits for a batch.
-        for part in (*_NEURON_STATE, *(n for n, b in module.named_buffers() if not b.numel()))
+        for part in (*_NEURON_STATE, *_empty_buffers(module))
     }
 
     def matters(name: str) -> bool:
@@ -123,15 +116,23 @@ def load_into(network: nn.Module, weights: Any, state: State) -> None:
         exact = torch.promote_types(saved.dtype, place.dtype)
         place.data = saved.reshape(place.shape).to(exact, copy=True)
     if is_module(weights):
-        _load_unsaved(network, unsaved_of(weights))
+        _load_unsaved(network, weights)
         if found := next(differences(weights, network), None):
             raise _differing(*found)
-        restore_configuration(weights, network)
 
 
-def _load_unsaved(network: nn.Module, pickled: State) -> None:
-    names = plain_names(pickled)
+def _empty_buffers(module: nn.Module) -> list[str]:
+    """In a framework's own class, these wait for a batch."""
+    if not frameworks.framework_named(type(module).__module__):
+        return []
+    buffers = module.named_buffers(recurse=False)
+    return [name for name, each in buffers if not nn.parameter.is_lazy(each) and not each.numel()]
+
+
+def _load_unsaved(network: nn.Module, module: StandIn) -> None:
     places = unsaved_tensors(network)
+    pickled = unsaved_of(module, {name.rpartition(".")[2] for name in places})
+    names = plain_names(pickled)
     for name, own in plain_names(places).items():
         if name in names and pickled[names[name]].shape == places[own].shape:
             places[own].data = pickled[names[name]].to(places[own].dtype, copy=True)

@@ -2,6 +2,8 @@
 
 from argparse import Namespace
 from dataclasses import dataclass
+from enum import Enum
+from typing import NamedTuple
 
 import pytest
 import torch
@@ -11,7 +13,7 @@ from torch import nn
 from snnaudit.checkpoints import load_model
 from snnaudit.checkpoints.draft import draft_card
 from snnaudit.errors import SnnauditError
-from tests.checkpoints.helpers import PIXELS, card, images, lively, origins, repeated
+from tests.checkpoints.helpers import PIXELS, STEPS, card, images, lively, origins, repeated
 
 SOURCE = f"{__name__}:Net"
 OPTIONS = {"layers": [{"gain": 1.0, "act": torch.relu}], "device": "cpu"}
@@ -101,8 +103,80 @@ def test_a_saved_class_of_layer_must_be_the_codes_default(saved):
 
     load(kind=neuron.IFNode, loss=nn.CrossEntropyLoss(), optimiser=torch.optim.Adam)
     for kind in (neuron.LIFNode, nn.ReLU()):
-        with pytest.raises(SnnauditError, match=r"trained with kind=(LIFNode|ReLU), which is not"):
+        with pytest.raises(SnnauditError, match=r"trained with kind=(LIFNode|ReLU), not with"):
             load(kind=kind)
+
+
+def with_slope(act=nn.LeakyReLU(0.01), table=None):  # noqa: B008
+    return Net()
+
+
+@pytest.mark.parametrize(
+    ("name", "act"), [("Net", torch.tanh), ("with_slope", nn.LeakyReLU(0.3)), ("with_slope", Lit)]
+)
+def test_a_saved_activation_must_be_the_codes_default(name, act, saved):
+    path = saved({"state_dict": Net().state_dict(), "hyper_parameters": {"act": act}})
+    with pytest.raises(SnnauditError, match="was trained with act="):
+        load_model(path, card=card(weights="state_dict"), source=f"{__name__}:{name}")
+
+
+def test_a_table_is_passed_whole_or_shown_as_assumed(saved):
+    arguments = {"table": {"gain": 0.5, "act": torch.tanh}}
+    path = saved({"state_dict": Net().state_dict(), "hyper_parameters": arguments})
+    loaded = load_model(path, card=card(), source=f"{__name__}:with_slope")
+    assert origins(loaded)["settings.table"] == "assumed"
+    assert "null" not in draft_card(loaded.info.settings)
+
+
+class Reset(Enum):
+    HARD, SOFT = 0, 1
+
+
+class Leak(NamedTuple):
+    decay: torch.Tensor = torch.tensor(0.5)
+
+
+class Masked(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer, self.fire = nn.Linear(PIXELS, 3), neuron.IFNode()
+        self.mask, self.kind, self.leak = None, Reset.HARD, Leak()
+        self.membranes, self.clock = [torch.zeros(1, 3)], {"t": 0}
+
+    def forward(self, x):
+        x = x.flatten(1) if self.mask is None else x.flatten(1) * self.mask
+        self.clock["t"] += 1
+        self.membranes[0] = self.leak.decay * self.membranes[0] + self.layer(x) / self.clock["t"]
+        return self.fire(self.membranes[0])
+
+
+def load_masked(path):
+    return load_model(path, card=card(forward={"time": "loop"}), source=f"{__name__}:Masked")
+
+
+def test_a_pickles_constants_are_loaded_and_its_old_state_is_not(saved):
+    used, fresh = lively(Masked), lively(Masked)
+    used.mask = fresh.mask = torch.rand(1, PIXELS).round()
+    with torch.no_grad():
+        used(images(1))
+    loaded = load_masked(saved(used))
+    assert torch.equal(loaded.module(images()), sum(fresh(images()) for _ in range(STEPS)))
+    assert loaded.info.notes == ("The file's values of 'mask' replace those that the code made.",)
+
+
+@pytest.mark.parametrize(
+    ("layer", "name", "value"),
+    [
+        ("", "kind", Reset.SOFT),
+        ("", "leak", Leak(torch.tensor(0.25))),
+        ("fire", "v_threshold", torch.ones(1, 3)),
+    ],
+)
+def test_a_pickled_constant_of_any_form_must_be_the_codes(layer, name, value, saved):
+    net = lively(Masked)
+    setattr(net.get_submodule(layer), name, value)
+    with pytest.raises(SnnauditError, match=f"{name}' is .* in the file"):
+        load_masked(saved(net))
 
 
 def test_a_card_that_renames_one_class_cannot_move_the_others(saved):

@@ -188,7 +188,8 @@ class TakesBytes(Loop):
 def test_an_input_of_bytes_gets_the_pixels_themselves(exported):
     net, pixels = lively(TakesBytes), (images() * 255).byte()
     path = exported(net, pixels)
-    with pytest.raises(SnnauditError, match=r"takes whole numbers.*std = 0\.003921569"):
-        load_model(path, card=card())
+    for wrong in ({}, {"mean": 0.5, "std": 0.003922}):
+        with pytest.raises(SnnauditError, match=r"whole numbers.*mean = 0 and std = 0\.003921569"):
+            load_model(path, card=card(input=wrong))
     loaded = load_model(path, card=card(input={"std": 0.003922}))
     assert torch.equal(loaded.module(pixels / 255 / 0.003922), net(pixels)[0].sum(0))

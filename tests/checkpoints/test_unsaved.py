@@ -11,7 +11,7 @@ from torch.nn.utils import prune
 
 from snnaudit.checkpoints import load_model
 from snnaudit.errors import SnnauditError
-from tests.checkpoints.helpers import PIXELS, STEPS, card, images, lively, repeated
+from tests.checkpoints.helpers import PIXELS, STEPS, card, images, lively, origins, repeated
 
 
 class Reservoir(nn.Module):
@@ -72,6 +72,17 @@ def test_a_module_named_by_its_package_is_run_again_like_a_file(saved, tmp_path,
     assert torch.equal(loaded.module(images()), net(images()))
     with pytest.raises(SnnauditError, match="lacks 'mix'"):
         load_model(path, card=card(), source="chance_script:net")
+
+
+def consuming(sizes):
+    sizes.pop()
+    return Reservoir("seeded")
+
+
+def test_each_run_of_the_code_gets_its_own_arguments(saved):
+    path, given = saved(Reservoir().state_dict()), card(settings={"sizes": [1]})
+    loaded = load_model(path, card=given, source=f"{__name__}:consuming")
+    assert origins(loaded)["settings.sizes"] == "given"
 
 
 def sinabs_net(layer=sl.IAF, **options):
