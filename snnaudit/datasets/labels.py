@@ -44,10 +44,8 @@ class Columns:
         )
 
     def within(self, catalog: Catalog) -> "Columns":
-        def present(name: str | None) -> str | None:
-            return name if name and key(name) in catalog.groups else None
-
-        return Columns(present(self.target), tuple(filter(present, self.attributes)))
+        target = self.target if key(self.target or "") in catalog.groups else None
+        return Columns(target, tuple(n for n in self.attributes if key(n) in catalog.table))
 
 
 def to_dataset(catalog: Catalog, columns: Columns, classes: Sequence[str] | None = None) -> Dataset:

@@ -110,6 +110,9 @@ def _candidates(card: Card) -> tuple[Sequence[Source], list[SkippedDataset]]:
 
 def _labelled(catalog: Catalog, columns: Columns, card: Card, *, need_target: bool) -> Dataset:
     if not columns.attributes and not catalog.gated:
+        by_policy = tuple(name for name in columns.optional if key(name) in catalog.table)
+        columns = replace(columns, attributes=by_policy)
+    if not columns.attributes and not catalog.gated:
         raise Unsuitable(
             catalog.name,
             "name the column of groups to compare with --attribute.",

@@ -49,6 +49,12 @@ def open_source(
             catalog = replace(catalog, name=text.casefold())
         # The saved target may be another model's.
         target = None if card and key(card.target) in catalog.table else entry.target
+        if card and entry.target and key(entry.target) != key(target or card.target):
+            note = (
+                f"{text} was registered with --target {entry.target}, but its labels are taken "
+                f"from '{card.target}', the card's target. Pass --target to choose."
+            )
+            catalog = catalog if columns.target else replace(catalog, notes=(*catalog.notes, note))
         columns = columns.over(Columns(target, entry.attributes, entry.identity))
     elif exists:
         catalog = layouts.recognise(path, labelled=labelled)

@@ -62,7 +62,9 @@ class Survey:
             columns=["attribute", "group", "reason", "images"],
         )
         beside = path.with_name(path.stem + REMOVALS)
-        texts = {path: _csv(self.kept[["image"]], "./"), beside: _csv(removals, "'")}
+        # Missing and unreadable images stay on the list, so that an audit still counts them.
+        listed = self.images.loc[self.images["removed"].isna(), ["image"]]
+        texts = {path: _csv(listed, "./"), beside: _csv(removals, "'")}
         for file, text in texts.items():
             if file.exists() and not (file.is_file() and file.read_bytes() == text):
                 raise SnnauditError(f"{file}: exists already. Delete it, or choose another --out.")

@@ -51,7 +51,8 @@ class Audit:
         if len(odd := new.index[old["label"].fillna("") != new["label"].fillna("")]):
             raise self._refusal(f"the labels differ for {_some(odd)}, in {info.name}")
         # With no content to go by, another group is the only sign that rows are paired wrongly.
-        for name in info.groups if old["hash"].isna().all() or new["hash"].isna().all() else ():
+        supplied = "hash" in samples and (old["hash"].isna().all() or new["hash"].isna().all())
+        for name in info.groups if supplied else ():
             groups = distinct(pd.concat([old[name], new[name]]))
             moved = respell(old[name], groups) != respell(new[name], groups)
             if len(odd := new.index[moved.fillna(False)]):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from snnaudit.fairness import telling
+from snnaudit.fairness.effects import gap_change
 from snnaudit.fairness.evidence import Evidence, gather, is_beyond
 from snnaudit.fairness.images import Audited
 from snnaudit.fairness.intervals import figures
@@ -13,7 +14,7 @@ from snnaudit.fairness.policy import GAP_METRICS, Demand, same
 from snnaudit.fairness.prose import sentence
 from snnaudit.fairness.tally import ALPHA
 from snnaudit.schema.deployment import Deployment
-from snnaudit.schema.measures import Run, RunKey
+from snnaudit.schema.measures import GapChange, Run, RunKey
 from snnaudit.schema.policy import Policy, Waiver
 from snnaudit.schema.result import Check, Verdict
 from snnaudit.text import listed
@@ -147,11 +148,27 @@ class Gate:
         effect = self.runs[demand.run].effect("baseline")
         if demand.kind not in INHERITABLE or not (effect and demand.attribute and demand.metric):
             return False
-        if effect.attributes[demand.attribute].gap_changes[demand.metric].direction == "widened":
+        changes = [effect.attributes[demand.attribute].gap_changes[demand.metric]]
+        changes += self._changes_without_waived(demand)
+        if any(change.direction == "widened" for change in changes):
             return False
         earlier = replace(self.audited[demand.run.dataset], runs=dict(self.baseline))
         before: Verdict = self._evidence(demand, earlier, alpha)[0].verdict(alpha)
         return before in ("fail", outcome)
+
+    def _changes_without_waived(self, demand: Demand) -> list[GapChange]:
+        """A waived group's few images would drown the test for all the others."""
+        assert demand.attribute and demand.metric
+        audited = self.audited[demand.run.dataset]
+        evidence, waivers = gather(demand, audited, self.baseline), demand.waivers(self.policy)
+        for waiver in waivers:
+            names = audited.images.groupings[demand.attribute].names
+            named = [name for name in names if same(name, waiver.group)]
+            evidence = evidence.without(named, only_small=waiver.check is None)
+        old, new = self.baseline[demand.run], audited.runs[demand.run]
+        runs = (audited.images, old.shared_with(new), new.shared_with(old))
+        parts = zip(audited.images.targets(demand.metric), evidence.groups, strict=False)
+        return [gap_change(*runs, demand.attribute, demand.metric, *p) for p in parts if waivers]
 
 
 def _set_aside(check: Check, outcome: str, **changes: Any) -> Check:

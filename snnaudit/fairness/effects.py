@@ -1,5 +1,6 @@
 """One run against another on the same images: a condition, a chip or a new checkpoint."""
 
+from collections.abc import Collection
 from typing import Literal
 
 import numpy as np
@@ -37,6 +38,9 @@ def measure_effect(
     labelled, width = images.info.target is not None, len(images.classes)
     routes = before.prediction.astype(int) * width + after.prediction
 
+    def class_of(gap: Gap) -> int:
+        return images.classes.index(gap.of_class) if gap.of_class else images.positive
+
     attributes = {}
     for attribute, grouping in images.groupings.items():
         changed, flipped = grouping.tally(changes), grouping.tally(flips)
@@ -57,7 +61,7 @@ def measure_effect(
             uneven=gap_record([changed])[0] if labelled else Gap(applicable=False),
             flip_gap=gap_record([flipped])[0],
             gap_changes={
-                metric: _gap_change(images, before, after, attribute, metric, gap.of_class)
+                metric: gap_change(images, before, after, attribute, metric, class_of(gap))
                 for metric, gap in run.gaps[attribute].items()
                 if gap.applicable
             },
@@ -81,21 +85,25 @@ def _moves(counts: np.ndarray, classes: tuple[str, ...]) -> tuple[Move, ...]:
     return tuple(sorted(moves, key=lambda move: -move.images))
 
 
-def _gap_change(
+def gap_change(
     images: Images,
     before: Answers,
     after: Answers,
     attribute: str,
     metric: Metric,
-    of_class: str | None,
+    positive: int,
+    groups: Collection[str] | None = None,
 ) -> GapChange:
+    """Among all `groups`, by default. The two runs answer for the same images."""
     grouping = images.groupings[attribute]
-    positive = images.classes.index(of_class) if of_class else images.positive
-    old, new = (grouping.tally(outcomes.rate(run, metric, positive)) for run in (before, after))
-    change = grouping.tally(outcomes.change(before, after, metric, positive))
+    kept = np.array([groups is None or name in groups for name in grouping.names], dtype=bool)
+    rates = [outcomes.rate(run, metric, positive) for run in (before, after)]
+    old, new, change = (
+        grouping.tally(each).take(kept).occupied()
+        for each in (*rates, outcomes.change(before, after, metric, positive))
+    )
     # The class was chosen for its wide gap, so the test pays for every class.
-    alpha = ALPHA / len(images.targets(metric))
-    bounds = intervals.gap_change(old.occupied(), new.occupied(), change.occupied(), alpha)
+    bounds = intervals.gap_change(old, new, change, ALPHA / len(images.targets(metric)))
     if bounds and bounds.low > 0:
         return GapChange(**figures(bounds), direction="widened")
     if bounds and bounds.high < 0:

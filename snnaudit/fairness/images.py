@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import coo_matrix
+from scipy.sparse.csgraph import connected_components
 
 from snnaudit.errors import SnnauditError
 from snnaudit.fairness.outcomes import UNKNOWN, Answers
@@ -151,9 +153,10 @@ def _codes(column: pd.Series, names: Sequence[str]) -> np.ndarray:
 def _people(identity: pd.Series, content: pd.Series) -> np.ndarray | None:
     """Number the independent cases: a person, else a file's content. None if all images are."""
     count = len(identity)
-    people, copies = pd.factorize(identity.astype("string"), sort=True)[0], pd.factorize(content)[0]
-    # Copies of one file are one person's, whatever identities the table gives them.
-    people = np.where(copies >= 0, pd.Series(people).groupby(copies).transform("max"), people)
-    unnamed = np.where(copies >= 0, count + copies, 2 * count + np.arange(count))
-    people = pd.factorize(np.where(people >= 0, people, unnamed))[0]
+    codes = np.stack([pd.factorize(column)[0] for column in (identity, content)])
+    # Each image is linked to its person and to its content, and a chain of links is one case.
+    kinds, rows = np.nonzero(codes >= 0)
+    ends = (rows, (1 + kinds) * count + codes[kinds, rows])
+    links = coo_matrix((np.ones(len(rows), bool), ends), shape=(3 * count + 1,) * 2)
+    people = pd.factorize(connected_components(links, directed=False)[1][:count])[0]
     return people if count and people.max() + 1 < count else None

@@ -2,16 +2,20 @@
 
 import json
 import os
+import re
 from pathlib import Path
 
 from pydantic import ValidationError
 
+from snnaudit.datasets.layouts.table import ORIGIN
+from snnaudit.datasets.spelling import key
 from snnaudit.errors import SnnauditError
 from snnaudit.fairness.baseline import Audit
 from snnaudit.fairness.predictions import digest, read_predictions
 from snnaudit.fairness.verdict import judge
 from snnaudit.files import naming, read_bytes, refuse_newer
 from snnaudit.limits import MAX_REPORT_BYTES
+from snnaudit.schema.data import GATED_UNASKED, DatasetInfo
 from snnaudit.schema.policy import Policy
 from snnaudit.schema.result import PREDICTIONS_FILE, RESULT_FILE, Result
 
@@ -42,16 +46,31 @@ def _read_result(path: Path) -> Result:
         raise SnnauditError(f"{path}: not a report of snnaudit's. Name a folder that it wrote.")
     refuse_newer(path, "report", version)
     try:
-        return Result.model_validate(values)
+        return _with_unasked(Result.model_validate(values))
     except ValidationError as error:
         # One new key in every run would be thousands of faults.
         fault = error.errors()[0]
-        key = ".".join(map(str, fault["loc"]))
+        place = ".".join(map(str, fault["loc"]))
         if fault["type"] == "extra_forbidden":
-            raise SnnauditError(f"{path}: '{key}' needs a newer snnaudit. Upgrade.") from error
+            raise SnnauditError(f"{path}: '{place}' needs a newer snnaudit. Upgrade.") from error
         raise SnnauditError(
-            f"{path}: damaged at '{key}' ({fault['msg']}). Run the audit again."
+            f"{path}: damaged at '{place}' ({fault['msg']}). Run the audit again."
         ) from error
+
+
+def _with_unasked(result: Result) -> Result:
+    """Add `gated_unasked` to a report from 0.1.0. A user's own set gates only what is named."""
+    named = re.findall(r"--attribute ('[^']*'|\S+)", result.provenance.command or "")
+    asked = {key(name.strip("'")) for name in named}
+
+    def completed(info: DatasetInfo) -> DatasetInfo:
+        if "gated_unasked" in info.model_fields_set:
+            return info
+        unasked = [n for n in GATED_UNASKED if n in info.gated and n not in asked]
+        unasked = [] if info.origin == ORIGIN else unasked
+        return info.model_copy(update={"gated_unasked": tuple(unasked)})
+
+    return result.model_copy(update={"datasets": tuple(map(completed, result.datasets))})
 
 
 def rejudge(

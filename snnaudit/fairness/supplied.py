@@ -63,7 +63,9 @@ def read_supplied_predictions(
         raise SnnauditError(
             f"{path}: --target names the true classes, not the predicted ones. Name that column."
         )
-    labelled_in = target if target and (key(target) in found or "label" not in found) else "label"
+    # Beside a column 'label', --target may only name the task, unless it looks like a slip.
+    is_column = difflib.get_close_matches(key(target or ""), found.columns, cutoff=0.8)
+    labelled_in = target if target and (is_column or "label" not in found) else "label"
     labels = _column(path, found, labelled_in, "--target")
     image = _image_column(found)
     model = _model(path, target, _classes(path, labels, found["prediction"]), positive, image)

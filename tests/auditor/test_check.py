@@ -276,15 +276,16 @@ def test_a_policy_keeps_the_attribute_that_a_set_was_registered_with(cli, tmp_pa
     assert {check.attribute for check in result.checks} == {None, "group", "race"}
 
 
-def test_a_report_of_the_first_release_keeps_its_attribute_under_a_later_policy(cli, tmp_path):
+@pytest.mark.parametrize("name", ["group", "race"])
+def test_a_report_of_the_first_release_keeps_its_attribute_under_a_policy(name, cli, tmp_path):
     table, policy, out = tmp_path / "board.csv", tmp_path / "policy.toml", tmp_path / "out"
-    table.write_text("label,prediction,sex,group\n" + "a,a,x,A\nb,b,y,B\n" * 20)
+    table.write_text(f"label,prediction,sex,{name}\n" + "a,a,x,A\nb,b,y,B\n" * 20)
     policy.write_text('attributes = ["sex"]')
-    stored = snnaudit.audit(predictions=table, attributes="group", out=out).model_dump(mode="json")
+    stored = snnaudit.audit(predictions=table, attributes=name, out=out).model_dump(mode="json")
     del stored["datasets"][0]["gated_unasked"]
     (out / "report.json").write_text(json.dumps(stored))
     cli("report", out, "--policy", policy)
-    assert "/group/accuracy_gap" in (out / "checks.csv").read_text("utf-8")
+    assert f"/{name}/accuracy_gap" in (out / "checks.csv").read_text("utf-8")
 
 
 @pytest.mark.parametrize(

@@ -108,11 +108,11 @@ def test_clean_lists_the_kept_images_and_touches_nothing(cli, clinic):
     before = {path: path.read_bytes() for path in clinic.iterdir()}
     for _ in range(2):
         assert "=B 0 1 1 100.0%" in lines_of(cli("data", "clean", clinic, "--attribute", "site"))
-    assert (clinic.parent / "clinic-cleaned.csv").read_text() == "image\n./=1.png\n2.png\n"
+    assert (clinic.parent / "clinic-cleaned.csv").read_text() == "image\n./=1.png\n2.png\n5.png\n"
     removals = (clinic.parent / "clinic-cleaned-removals.csv").read_text().splitlines()
     assert removals[1:] == ["site,'=B,abnormal_colour,1", "site,'=B,black_and_white,1"]
     kept = audited(clinic, attributes=["site"], split="clinic-cleaned.csv")
-    assert rows(kept, "image") == [("=1.png",), ("2.png",)]
+    assert rows(kept, "image") == [("=1.png",), ("2.png",), ("5.png",)], "5.png is missing"
     assert "exists already" in cli("data", "clean", clinic, "--out", clinic / "l.csv").err
     assert {path: path.read_bytes() for path in clinic.iterdir()} == before
 

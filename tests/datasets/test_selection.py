@@ -220,9 +220,15 @@ def test_a_rule_reads_its_attribute_only_from_the_set_that_it_names(own):
     assert [list(one.info.groups) for one in datasets] == [["site"], ["site", "age"]]
 
 
+def test_a_policy_alone_can_name_the_groups_of_a_table(own):
+    (found,), _ = select_for_audit([own], card=card(), policy=Policy(attributes=["Site"]))
+    assert found.info.gated == ("site",)
+
+
 def test_the_cards_target_wins_over_one_saved_for_another_model(own):
     register(with_column(own, "guess", ["Male", "Female"]), None, Columns("guess", ("site",)))
     assert rows(audited("mine"), "label")[0] == ("Female",)
+    assert "registered with --target guess" in audited("mine").info.notes[-1]
     assert rows(audited("mine", card("sex")), "label")[0] == ("Male",)
 
 

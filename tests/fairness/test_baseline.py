@@ -35,6 +35,20 @@ def test_an_old_gap_does_not_block_and_is_not_hidden():
     assert "without --baseline" in found.findings.next_steps[0]
 
 
+def test_a_waived_group_does_not_hide_that_a_gap_has_widened():
+    images = samples({"Asian": 4000, "Black": 4000, "Other": 10})
+    old, new = (predict(images, {None: 0.6, "Asian": best}) for best in (0.8, 0.9))
+    policy = {"waivers": [{"group": "Other", "reason": "Ten images."}]}
+    assert against(old, old, policy).verdict == "pass"
+    assert outcomes(against(old, new, policy), "accuracy_gap") == {"fail"}
+
+
+def test_a_corrected_group_is_no_obstacle_before_the_images_are_read():
+    table = predict(IMAGES)
+    corrected = IMAGES.drop(columns="hash").assign(race=IMAGES["race"].to_numpy()[::-1])
+    assert audit_of(table).require_same_images(corrected, dataset_info(table)) is None
+
+
 def test_a_model_that_is_its_own_baseline_is_said_to_be():
     table = predict(IMAGES, BIASED)
     for sha256, said in [(model_info().sha256, True), ("7a" * 32, False)]:

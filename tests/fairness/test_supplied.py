@@ -59,6 +59,20 @@ def test_our_own_predictions_file_gives_its_audits_figures(tmp_path):
     assert {check.outcome for check in found.checks if not check.tolerance} == {"not_applicable"}
 
 
+def test_a_misspelt_target_does_not_give_way_to_the_label_column(path):
+    TABLE.assign(truth=TABLE["label"]).to_csv(path, index=False)
+    with pytest.raises(SnnauditError, match="truht"):
+        gate(path, target="truht")
+
+
+def test_copies_under_new_identities_do_not_split_one_person(path):
+    once = TABLE.assign(hash=TABLE["image"], identity=TABLE["race"])
+    again = once.assign(image="copy of " + once["image"], identity="z" + once["image"])
+    pd.concat([once, again]).to_csv(path, index=False)
+    gap = next(check for check in gate(path).checks if check.kind == "accuracy_gap")
+    assert "show one person" in gap.obstacles[0]
+
+
 def test_named_columns(path):
     table = TABLE.rename(columns={"label": "Truth", "race": "Skin Type", "image": "id"})
     table["person"] = [f"Person {number // 3}" for number in range(len(table))]

@@ -116,6 +116,8 @@ def clean(
     removals = found.write_cleaned(out)
     print_removals(found)
     _say(f"\nWrote {out} and {removals}.\nTo audit the kept images, pass: --split {out}")
+    if found.dataset.info.split == "all":
+        _say("The list covers the whole set, including any images that a model was trained on.")
 
 
 @command.command()
