@@ -18,7 +18,7 @@ from snnaudit.network.frameworks import framework_named
 from snnaudit.schema.model import Setting
 
 _SAVED = "the saved arguments"
-_FOR_TRAINING = re.compile("loss|criterion|metric|surrogate|spike_grad", re.IGNORECASE)
+_FOR_TRAINING = re.compile("loss|criterion|(?<![a-z])metric|surrogate|spike_grad", re.IGNORECASE)
 
 
 def settle_arguments(

@@ -2,13 +2,56 @@
 
 import copy
 from argparse import Namespace
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from enum import Enum
 from typing import Any
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from snnaudit.checkpoints.inert import StandIn
 from snnaudit.checkpoints.saved import NOT_THE_NETWORKS, is_plain
+from snnaudit.network.graph import leaves
+
+_NO_SETTINGS = ("pathlib.", "torch.device")
+
+
+@dataclass(frozen=True)
+class Configuration:
+    """By layer and attribute, the code's value and a pickle's. Some of the latter are old state."""
+
+    network: nn.Module
+    values: Mapping[tuple[str, str], tuple[Any, Any]]
+
+    def try_out(self) -> None:
+        """For a trial run, which another batch's state would break."""
+        for (layer, name), (own, saved) in self.values.items():
+            if [t.shape for t in leaves(own, Tensor)] == [t.shape for t in leaves(saved, Tensor)]:
+                setattr(self.network.get_submodule(layer), name, saved)
+
+    def settle(self, state: Collection[tuple[str, str, Any]] = ()) -> list[str]:
+        """Load all but the `entries` that are state, and name the attributes that this changes."""
+        changed = []
+        for (layer, name), (own, saved) in self.values.items():
+            written = [key for key in entries(saved) if (layer, name, key) in state]
+            value = own if (layer, name, None) in state else saved
+            for key in written if value is saved else ():
+                if key in entries(own):
+                    entries(value)[key] = entries(own)[key]
+                else:
+                    del entries(value)[key]
+            setattr(self.network.get_submodule(layer), name, value)
+            if repr(own) != repr(value):
+                changed.append(f"{layer}.{name}".lstrip("."))
+        return changed
+
+
+def entries(value: Any) -> dict[Any, Any]:
+    """A dict's items or an object's attributes. Anything else is its own entry, under None."""
+    if isinstance(value, dict):
+        return value
+    is_holder = hasattr(value, "__dict__") and not (callable(value) or isinstance(value, Tensor))
+    return vars(value) if is_holder else {None: value}
 
 
 def restored(saved: Any, own: Any, depth: int = 6) -> Any:
@@ -60,5 +103,6 @@ def is_whole(saved: Any, made: Any) -> bool:
     if isinstance(made, Namespace):
         saved, made = saved.attributes, vars(made)
     if isinstance(made, dict):
-        return all(key in made and is_whole(value, made[key]) for key, value in saved.items())
-    return made is not None or saved is None
+        return all(is_whole(v, made.get(k)) for k, v in saved.items() if k not in NOT_THE_NETWORKS)
+    is_idle = isinstance(saved, StandIn) and saved.origin.startswith(_NO_SETTINGS)
+    return made is not None or saved is None or is_idle

@@ -1,6 +1,5 @@
 """Work out from trial runs how a network takes time and where it puts its class scores."""
 
-from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
@@ -31,13 +30,15 @@ def drive(network: nn.Module, reading: Reading, answers: Answers) -> Driver | No
     fit = find_fit(bench, answers)
     if fit is None:
         return None
+    if reading.configuration and reading.configuration.values:
+        if changed := listed(map(repr, reading.configuration.settle(fit.trial.rewritten)), 5):
+            reading.notes += (f"The file's values of {changed} replace those that the code made.",)
+        reading.configuration = None
+        return drive(network, reading, answers)
     if fit.trial.stale:
         # Emptied, old state is either made anew or fails aloud; it cannot leak into the audit.
         for layer, name in fit.trial.stale:
             setattr(network.get_submodule(layer), name, torch.zeros(0))
-        return drive(network, reading, answers)
-    if reading.configuration:
-        _configure(network, reading, state=fit.trial.rewritten)
         return drive(network, reading, answers)
     refuse_chance(network, reading.rebuilt, fit, answers.model)
     feed = fit.feed
@@ -115,20 +116,6 @@ def _fires(last: Dynamics | None) -> bool:
     if last is None:
         return True
     return last.reset != "none" and float(torch.as_tensor(last.threshold).max()) < _UNREACHABLE
-
-
-def _configure(network: nn.Module, reading: Reading, state: Collection[tuple[str, str]]) -> None:
-    changed = []
-    for (layer, name), value in reading.configuration.items():
-        if (layer, name) not in state:
-            module = network.get_submodule(layer)
-            if repr(getattr(module, name)) != repr(value):
-                changed.append(repr(f"{layer}.{name}".lstrip(".")))
-            setattr(module, name, value)
-    if changed:
-        note = f"The file's values of {listed(changed, 5)} replace those that the code made."
-        reading.notes = (*reading.notes, note)
-    reading.configuration = {}
 
 
 def _foresee_membranes(network: nn.Module, answers: Answers) -> None:

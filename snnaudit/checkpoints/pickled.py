@@ -15,7 +15,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from snnaudit.checkpoints.configuration import restored
+from snnaudit.checkpoints.configuration import Configuration, restored
 from snnaudit.checkpoints.inert import StandIn
 from snnaudit.checkpoints.saved import NOT_THE_NETWORKS, is_plain
 from snnaudit.limits import MAX_DEPTH, MAX_KEY_LENGTH, MAX_LAYERS, MAX_TENSORS, OverLimit
@@ -94,8 +94,8 @@ def _unwrapped(module: StandIn) -> StandIn:
     return module
 
 
-def configuration_of(module: StandIn, network: nn.Module) -> dict[tuple[str, str], Any]:
-    """By layer and attribute of the user's classes, the values that are too deep for `differences`.
+def configuration_of(module: StandIn, network: nn.Module) -> Configuration:
+    """The values in the user's classes that are too deep for `differences`.
 
     They are not compared, since a script's options also hold its paths and its learning rate.
     """
@@ -111,8 +111,8 @@ def configuration_of(module: StandIn, network: nn.Module) -> dict[tuple[str, str
                 # Layers that share an object go on sharing it.
                 value = copies.setdefault((id(own), id(value)), restored(value, own))
                 if value is not own:
-                    found[layer, name] = value
-    return found
+                    found[layer, name] = own, value
+    return Configuration(network, found)
 
 
 def differences(module: StandIn, network: nn.Module) -> Iterator[tuple[str, Any, Any]]:
@@ -131,9 +131,9 @@ def differences(module: StandIn, network: nn.Module) -> Iterator[tuple[str, Any,
             saved = part.attributes.get(name)
             if is_torch_function(value) and isinstance(saved, StandIn):
                 theirs[name], ours[name] = name_of_saved(saved), value.__name__
-            elif isinstance(value, Enum) or hasattr(value, "_fields"):
-                if isinstance(saved, StandIn) and not saved.origin.endswith("getattr"):
-                    theirs[name], ours[name] = _fields(saved), _fields(value)
+            elif isinstance(saved, StandIn):
+                for field, *both in _fields(saved, value):
+                    theirs[f"{name}.{field}"], ours[f"{name}.{field}"] = both
             elif isinstance(saved, Tensor) and frameworks.framework_named(part.origin):
                 theirs.setdefault(name, "a tensor" if ours.get(name) else ours.get(name))
         for name in theirs:
@@ -150,16 +150,18 @@ def name_of_saved(value: StandIn) -> str:
     return _revive(value).__name__
 
 
-def _fields(value: Any, depth: int = 3) -> Any:
-    """The plain values in a named tuple or an enum's member, saved or live."""
-    if isinstance(value, Enum):
-        return [_fields(value.value, 0)]
-    items = value.arguments if isinstance(value, StandIn) else value
-    if depth and isinstance(items, tuple) and items:
-        return [_fields(item, depth - 1) for item in items[:32]]
-    if isinstance(value, Tensor) and value.ndim < 2:
-        return value.tolist()
-    return value if isinstance(value, int | float | str) else None
+def _fields(saved: StandIn, live: Any) -> Iterator[tuple[str, Any, Any]]:
+    """The constants in a named tuple or an enum's member, as saved and as the code has them."""
+    own = live._asdict() if isinstance(live, tuple) and hasattr(live, "_asdict") else {}
+    if isinstance(live, Enum) and not saved.origin.endswith("getattr"):
+        own = {"value": live.value}
+    given = dict(zip(own, saved.arguments, strict=False))
+    theirs, ours = _constants(given), _constants(own)
+    for name, value in given.items():
+        if name in theirs and name in ours:
+            yield name, theirs[name], ours[name]
+        elif isinstance(value, StandIn):
+            yield from ((f"{name}.{field}", a, b) for field, a, b in _fields(value, own[name]))
 
 
 def _constants(attributes: dict[str, Any]) -> dict[str, Any]:

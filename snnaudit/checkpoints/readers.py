@@ -100,8 +100,11 @@ def _read_torch(container: Container, answers: Answers, source: str | None) -> R
                 _fill(network, found, container, reading, answers)
                 if is_whole:
                     reading.configuration = pickled.configuration_of(found, network)
-                elif unsaved_tensors(network) and (twin := next(networks)) is not None:
+                    reading.configuration.try_out()
+                if unsaved_tensors(network) and (twin := next(networks)) is not None:
                     _fill(twin, found, container, reading, answers)
+                    if is_whole:
+                        pickled.configuration_of(found, twin).settle()
                     reading.rebuilt = unsaved_tensors(twin)
             reading.network = network
         except weights.Misfit as fault:

@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from torch import Tensor, nn
 
+from snnaudit.checkpoints.configuration import Configuration
 from snnaudit.checkpoints.native import Native
 from snnaudit.schema.model import NeuronInfo
 
@@ -18,8 +18,8 @@ class Reading:
     network: nn.Module | None = None
     rebuilt: Mapping[str, Tensor] = field(default_factory=dict)
     """The tensors that the file lacks, as a second run of the code made them."""
-    configuration: Mapping[tuple[str, str], Any] = field(default_factory=dict)
-    """A pickle's values by layer and attribute, until a trial tells which of them are old state."""
+    configuration: Configuration | None = None
+    """A pickle's, until a trial has told which of its values are old state."""
     from_zoo: bool = False
     """Whether the network is one of the zoo's, which need no driver."""
     neurons: tuple[NeuronInfo, ...] = ()

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils.weak import WeakTensorKeyDictionary
 
+from snnaudit.checkpoints.configuration import entries
 from snnaudit.checkpoints.driver import Feed
 from snnaudit.checkpoints.stale import held_tensors
 from snnaudit.network import frameworks
@@ -42,8 +43,8 @@ class Trial:
     """Whether any module stored a tensor in itself."""
     stale: list[tuple[str, str]] = field(default_factory=list)
     """The layers and attributes whose earlier, batch-shaped value the run replaced."""
-    rewritten: set[tuple[str, str]] = field(default_factory=set)
-    """Those in which it changed any tensor or number."""
+    rewritten: set[tuple[str, str, Any]] = field(default_factory=set)
+    """The layers, attributes and their `entries` in which it changed any tensor or number."""
 
     @property
     def timesteps(self) -> int | None:
@@ -118,14 +119,16 @@ class Bench:
         tensors = leaves([vars(module) for module in self.network.modules()], Tensor)
         return {id(tensor): tensor for tensor in tensors if tensor.ndim > 1}
 
-    def _contents(self) -> dict[tuple[str, str], list[Any]]:
+    def _contents(self) -> dict[tuple[str, str, Any], list[Any]]:
+        def stamp(leaf: Any) -> Any:
+            is_tensor = isinstance(leaf, Tensor)
+            return (id(leaf), leaf.is_inference() or leaf._version) if is_tensor else leaf
+
         return {
-            (layer, name): [
-                (id(leaf), leaf._version) if isinstance(leaf, Tensor) else leaf
-                for leaf in leaves(value, Tensor | int | float)
-            ]
+            (layer, name, key): list(map(stamp, leaves(entry, Tensor | int | float)))
             for layer, module in self.network.named_modules()
             for name, value in (vars(module) | module._buffers).items()
+            for key, entry in entries(value).items()
         }
 
     def _enter(self, *_: Any) -> None:

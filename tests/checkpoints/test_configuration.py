@@ -1,8 +1,10 @@
 """Settings that a file holds in another form than a plain argument or attribute."""
 
+import re
 from argparse import Namespace
 from dataclasses import dataclass
 from enum import Enum
+from pathlib import Path
 from typing import NamedTuple
 
 import pytest
@@ -129,11 +131,12 @@ def test_a_table_is_passed_whole_or_shown_as_assumed(saved):
 
 
 class Reset(Enum):
-    HARD, SOFT = 0, 1
+    HARD, SOFT = (0, 0), (0, 1)
 
 
 class Leak(NamedTuple):
     decay: torch.Tensor = torch.tensor(0.5)
+    place: torch.device = torch.device("cpu")
 
 
 class Masked(nn.Module):
@@ -141,13 +144,13 @@ class Masked(nn.Module):
         super().__init__()
         self.layer, self.fire = nn.Linear(PIXELS, 3), neuron.IFNode()
         self.mask, self.kind, self.leak = None, Reset.HARD, Leak()
-        self.membranes, self.clock = [torch.zeros(1, 3)], {"t": 0}
+        self.membranes, self.clock = [torch.zeros(1, 3)], {"t": 0, "gain": 1.0}
 
     def forward(self, x):
         x = x.flatten(1) if self.mask is None else x.flatten(1) * self.mask
         self.clock["t"] += 1
         self.membranes[0] = self.leak.decay * self.membranes[0] + self.layer(x) / self.clock["t"]
-        return self.fire(self.membranes[0])
+        return self.fire(self.membranes[0] * self.clock["gain"])
 
 
 def load_masked(path):
@@ -157,11 +160,47 @@ def load_masked(path):
 def test_a_pickles_constants_are_loaded_and_its_old_state_is_not(saved):
     used, fresh = lively(Masked), lively(Masked)
     used.mask = fresh.mask = torch.rand(1, PIXELS).round()
+    used.clock["gain"] = fresh.clock["gain"] = 0.5
     with torch.no_grad():
-        used(images(1))
+        used(images(4))
     loaded = load_masked(saved(used))
     assert torch.equal(loaded.module(images()), sum(fresh(images()) for _ in range(STEPS)))
-    assert loaded.info.notes == ("The file's values of 'mask' replace those that the code made.",)
+    assert re.search("values of 'clock'.* 'mask' replace", loaded.info.notes[0])
+
+
+class Looping(nn.Module):
+    def __init__(self, args=None):
+        super().__init__()
+        self.layer, self.fire = nn.Linear(PIXELS, 3), neuron.IFNode()
+        self.args = args or Namespace(steps=STEPS - 2)
+
+    def forward(self, x):
+        return sum(self.fire(self.layer(x.flatten(1))) for _ in range(self.args.steps))
+
+
+@pytest.mark.parametrize("whole", [True, False])
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_the_trial_runs_have_the_saved_settings(whole, mode, saved):
+    args = Namespace(steps=STEPS, out=Path("runs"), device=torch.device("cpu"))
+    net = lively(lambda: Looping(args))
+    path = saved(net if whole else {"net": net.state_dict(), "hyper_parameters": {"args": args}})
+    with mode():
+        loaded = load_model(path, card=card(), source=f"{__name__}:Looping")
+        assert torch.equal(loaded.module(images()), net(images()))
+
+
+class Unlisted(Looping):
+    def __init__(self):
+        super().__init__(Namespace(steps=STEPS))
+        self.mix = [nn.Parameter(torch.randn(3, 3))]
+
+    def forward(self, x):
+        return super().forward(x) @ self.mix[0]
+
+
+def test_a_random_tensor_that_a_pickle_cannot_supply_is_refused(saved):
+    with pytest.raises(SnnauditError, match=r"lacks 'mix\[0\]'"):
+        load_model(saved(lively(Unlisted)), card=card(), source=f"{__name__}:Unlisted")
 
 
 @pytest.mark.parametrize(
@@ -175,7 +214,7 @@ def test_a_pickles_constants_are_loaded_and_its_old_state_is_not(saved):
 def test_a_pickled_constant_of_any_form_must_be_the_codes(layer, name, value, saved):
     net = lively(Masked)
     setattr(net.get_submodule(layer), name, value)
-    with pytest.raises(SnnauditError, match=f"{name}' is .* in the file"):
+    with pytest.raises(SnnauditError, match=f"{name}.*' is .* in the file"):
         load_masked(saved(net))
 
 
