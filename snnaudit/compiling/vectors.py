@@ -47,9 +47,9 @@ def width(lanes: int) -> Any:
     return named("lanes", lanes)
 
 
-def widest(values: int) -> Any:
-    """As much of ABREAST as `values` fill."""
-    return width(min(ABREAST, 1 << values.bit_length() - 1))
+def widest(values: int, most: int = ABREAST) -> Any:
+    """The largest power of two that `values` fill, up to `most`."""
+    return width(1 << min(values, most).bit_length() - 1)
 
 
 def address_of(context: Any, builder: Any, kind: Any, array: Any, offset: Any) -> Any:

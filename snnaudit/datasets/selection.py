@@ -111,13 +111,13 @@ def _candidates(card: Card) -> tuple[Sequence[Source], list[SkippedDataset]]:
 def _labelled(catalog: Catalog, columns: Columns, card: Card, *, need_target: bool) -> Dataset:
     if not columns.attributes and not catalog.gated:
         by_policy = tuple(name for name in columns.optional if key(name) in catalog.table)
+        if not by_policy:
+            raise Unsuitable(
+                catalog.name,
+                "name the column of groups to compare with --attribute.",
+                f"It has {listed(catalog.table.columns.drop('image'), 20)}.",
+            )
         columns = replace(columns, attributes=by_policy)
-    if not columns.attributes and not catalog.gated:
-        raise Unsuitable(
-            catalog.name,
-            "name the column of groups to compare with --attribute.",
-            f"It has {listed(catalog.table.columns.drop('image'), 20)}.",
-        )
     if columns.target or key(card.target) in catalog.table:
         columns = replace(columns, target=columns.target or card.target)
         return to_dataset(catalog, columns, card.classes)

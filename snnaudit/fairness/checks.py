@@ -74,17 +74,21 @@ class Gate:
         """The evidence without its waived groups, and the waivers that took any away."""
         evidence = gather(demand, audited, self.baseline)
         used = []
-        groups = audited.images.groupings[demand.attribute].names if demand.attribute else ()
         waivers = demand.waivers(self.policy)
         # A waiver that names only a group excuses its want of images, never a proven harm.
         for waiver in sorted(waivers, key=lambda waiver: waiver.check is None):
-            named = [group for group in groups if same(group, waiver.group)]
-            if named and (waiver.check or evidence.verdict(alpha) != "fail"):
-                rest = evidence.without(named, only_small=waiver.check is None)
-                if rest.groups != evidence.groups:
-                    evidence = rest
-                    used.append(waiver)
+            rest = self._excused(demand, evidence, waiver)
+            takes_away = rest.groups != evidence.groups
+            if takes_away and (waiver.check or evidence.verdict(alpha) != "fail"):
+                evidence = rest
+                used.append(waiver)
         return evidence, used
+
+    def _excused(self, demand: Demand, evidence: Evidence, waiver: Waiver) -> Evidence:
+        groupings = self.audited[demand.run.dataset].images.groupings
+        groups = groupings[demand.attribute].names if demand.attribute else ()
+        named = [group for group in groups if same(group, waiver.group)]
+        return evidence.without(named, only_small=waiver.check is None)
 
     def _measurement(self, demand: Demand, alpha: float) -> dict[str, Any]:
         audited = self.audited[demand.run.dataset]
@@ -159,16 +163,16 @@ class Gate:
     def _changes_without_waived(self, demand: Demand) -> list[GapChange]:
         """A waived group's few images would drown the test for all the others."""
         assert demand.attribute and demand.metric
+        if not (waivers := demand.waivers(self.policy)):
+            return []
         audited = self.audited[demand.run.dataset]
-        evidence, waivers = gather(demand, audited, self.baseline), demand.waivers(self.policy)
+        evidence = gather(demand, audited, self.baseline)
         for waiver in waivers:
-            names = audited.images.groupings[demand.attribute].names
-            named = [name for name in names if same(name, waiver.group)]
-            evidence = evidence.without(named, only_small=waiver.check is None)
+            evidence = self._excused(demand, evidence, waiver)
         old, new = self.baseline[demand.run], audited.runs[demand.run]
         runs = (audited.images, old.shared_with(new), new.shared_with(old))
         parts = zip(audited.images.targets(demand.metric), evidence.groups, strict=False)
-        return [gap_change(*runs, demand.attribute, demand.metric, *p) for p in parts if waivers]
+        return [gap_change(*runs, demand.attribute, demand.metric, *part) for part in parts]
 
 
 def _set_aside(check: Check, outcome: str, **changes: Any) -> Check:

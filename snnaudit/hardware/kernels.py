@@ -118,20 +118,15 @@ def _step_float(x: Any, bias: Any, registers: Any, v: Any, i: Any) -> Any:
     return fired, where(fired, where(drop < np.inf, v - drop, 0), v), i, NO_EVENTS, 0
 
 
-_load_of = named_among(
-    loihi2=_load_loihi2,
-    calm_loihi2=_load_loihi2,
-    spinnaker=_load_spinnaker,
-    calm_spinnaker=_load_spinnaker,
-    float=_load_float,
-)
-_step_of = named_among(
-    loihi2=_step_loihi2,
-    calm_loihi2=_calm_loihi2,
-    spinnaker=_step_spinnaker,
-    calm_spinnaker=_calm_spinnaker,
-    float=_step_float,
-)
+_CELLS = {
+    "loihi2": (_load_loihi2, _step_loihi2),
+    "calm_loihi2": (_load_loihi2, _calm_loihi2),
+    "spinnaker": (_load_spinnaker, _step_spinnaker),
+    "calm_spinnaker": (_load_spinnaker, _calm_spinnaker),
+    "float": (_load_float, _step_float),
+}
+_load_of = named_among(**{name: first for name, (first, _) in _CELLS.items()})
+_step_of = named_among(**{name: second for name, (_, second) in _CELLS.items()})
 
 
 @compiled_in_place

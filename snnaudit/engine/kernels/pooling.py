@@ -9,7 +9,7 @@ from numpy import ndarray
 from torch import Tensor
 
 from snnaudit.compiling import compiled_in_place, inlined
-from snnaudit.compiling.vectors import load, merge, opaque, store, width
+from snnaudit.compiling.vectors import load, merge, opaque, store, widest
 from snnaudit.network import Node
 from snnaudit.network.ops import pool_options
 
@@ -39,8 +39,7 @@ class FastPool:
         images, channels, rows, columns = self.shape
         pixels = np.ascontiguousarray(x.numpy().transpose(0, 2, 3, 1))
         out = np.empty((images, rows, columns, channels), pixels.dtype)
-        most = min(channels, 64 // x.itemsize)
-        lanes, line = width(1 << most.bit_length() - 1), np.empty(pixels[0, 0].size, pixels.dtype)
+        lanes, line = widest(channels, 64 // x.itemsize), np.empty(pixels[0, 0].size, pixels.dtype)
         adds = bool(self.divisor) or None
         pool(lanes, pixels, self.kernel, self.stride, self.padding, adds, line, out)
         if adds and x.is_floating_point():
